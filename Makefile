@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 .PHONY: run test lint bench test-cluster
 
@@ -32,13 +32,14 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.deep: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[deep]'
+	$(INSTALL) --editable '.[deep]'
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[deep,dev]'
+	$(INSTALL) --editable '.[deep,dev]'
 	touch $@ .venv/.deep
 
 .venv/.bench: .venv/.dev
-	$(INSTALL) '.[deep,dev,bench]'
+	$(INSTALL) 'pip>=25.1'
+	$(INSTALL) --group bench
 	touch $@

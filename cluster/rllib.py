@@ -19,9 +19,9 @@ from cluster.rllib_modules import agent_of, module_spec
 from study.core.errors import InputError
 from study.core.streams import Purpose
 from study.deep.agent import Agent, Trained
-from study.deep.config import DEVIATION_GUARD, Cell, PPOConfig
+from study.deep.config import DEVIATION_GUARD, Member, PPOConfig
 from study.deep.environments import Environment, training_seed
-from study.deep.hardware import limit_threads, training_device
+from study.deep.hardware import training_device
 from study.deep.interface import Interface
 from study.deep.sensed import Experience, Sensed
 
@@ -33,7 +33,7 @@ class _Start(NamedTuple):
 
     config: PPOConfig
     interface: Interface
-    cell: Cell
+    member: Member
     initial: Agent
     seed: int
 
@@ -41,12 +41,12 @@ class _Start(NamedTuple):
 class RLlibTraining:
     """The `Training` of one agent."""
 
-    def __init__(self, config: PPOConfig, interface: Interface, cells: Sequence[Cell]) -> None:
-        (cell,) = cells
-        rng = cell.rng(config, Purpose.TRAINING)
+    def __init__(self, config: PPOConfig, interface: Interface, members: Sequence[Member]) -> None:
+        (member,) = members
+        rng = member.rng(config, Purpose.TRAINING)
         initial = interface.initial_agent(config, rng)
         self.iteration = 0
-        self._start = _Start(config, interface, cell, initial, training_seed(rng))
+        self._start = _Start(config, interface, member, initial, training_seed(rng))
         self._experience = Experience()
         self._build()
 
@@ -84,13 +84,13 @@ class RLlibTraining:
         return only.get()
 
     def _build(self) -> None:
-        config, interface, cell, initial, seed = self._start
+        config, interface, member, initial, seed = self._start
         experience = self._experience
-        limit_threads(config)
-        settings = algorithm_config(config, cell, initial, seed)
+        torch.set_num_threads(config.n_threads)
+        settings = algorithm_config(config, member, initial, seed)
 
         def make_sensed(**_: Any) -> Environment:
-            return Sensed(config, interface, cell.sigma, experience)
+            return Sensed(config, interface, member.sigma, experience)
 
         with ExitStack() as stack, _registered(make_sensed) as env_id, _our_errors():
             stack.enter_context(quiet_rllib())
@@ -137,7 +137,9 @@ def _registered(factory: Callable[..., Environment]) -> Iterator[str]:
         del gymnasium.registry[_ENV_ID]
 
 
-def algorithm_config(config: PPOConfig, cell: Cell, initial: Agent, seed: int) -> AlgorithmConfig:
+def algorithm_config(
+    config: PPOConfig, member: Member, initial: Agent, seed: int
+) -> AlgorithmConfig:
     """Everything but the environment. docs/ppo.md lists what differs from RLlib's defaults."""
     n_gpus = 1 if training_device(config).type == "cuda" else 0
     return (
@@ -157,8 +159,8 @@ def algorithm_config(config: PPOConfig, cell: Cell, initial: Agent, seed: int) -
             },
         )
         .training(
-            gamma=cell.gamma,
-            lambda_=cell.gae_lambda,
+            gamma=member.gamma,
+            lambda_=member.gae_lambda,
             lr=config.learning_rate,
             train_batch_size_per_learner=config.batch_size,
             minibatch_size=None,  # A size, even the batch's own, would add optimiser steps.

@@ -1,8 +1,8 @@
 """PPO under partial observability.
 
 Both trainers share `config`, `agent`, `environments`, `interface`, `sensor`, `reward_scale`,
-`evaluation` and `trial`, none of which needs torch. The batched trainer starts at `batched`.
-RLlib's needs Ray, so it is `cluster.rllib`.
+`evaluation` and `trial`, none of which needs torch. The batched trainer starts at `batched`, and
+needs torch only on a GPU. RLlib's needs Ray, so it is `cluster.rllib`.
 
 Shapes use these letters:
 

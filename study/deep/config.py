@@ -66,6 +66,10 @@ class TrainingConfig(Config):
     gpus_per_trial: NonNegative = 0
 
     @property
+    def n_threads(self) -> int:
+        return max(1, int(self.cpus_per_trial))
+
+    @property
     def batch_size(self) -> int:
         """The steps that one agent takes between two updates."""
         return self.n_envs * self.rollout_steps
@@ -105,7 +109,7 @@ class PPOConfig(TrainingConfig):
 
 
 @dataclass(frozen=True)
-class Cell:
+class Member:
     """What sets one agent apart from the others in its group.
 
     Attributes:

@@ -15,7 +15,6 @@ from gymnasium.wrappers import TimeLimit
 from study.core.arrays import Floats, Rng
 from study.core.errors import InputError
 from study.deep.agent import Actions
-from study.deep.cartpole import CartPoles
 from study.deep.config import TrainingConfig
 from study.deep.spaces import Flattener, unbounded
 from study.deep.vector import Environments, Step
@@ -160,6 +159,8 @@ def open_environments(
 ) -> Environments:
     """One environment for each seed, at the start of an episode. The caller closes them."""
     if config.env.built_in == _CARTPOLE and config.wrapper is None:
+        from study.deep.cartpole import CartPoles  # It is compiled, which a driver need not await.
+
         return CartPoles(seeds, time_limit)
     return GymEnvironments(config, time_limit, seeds)
 

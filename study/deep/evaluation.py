@@ -9,7 +9,7 @@ from gymnasium.vector.utils import batch_space
 from study.core.arrays import Bools, Floats, Ints
 from study.core.streams import Purpose
 from study.deep.agent import Actions, Agent
-from study.deep.config import Cell, PPOConfig
+from study.deep.config import Member, PPOConfig
 from study.deep.environments import open_environments
 from study.deep.interface import Interface
 from study.deep.sensor import Sensor
@@ -25,14 +25,14 @@ class Evaluation(NamedTuple):
 
 
 class Evaluator:
-    """Plays one episode from each of the cell's evaluation seeds, a step at a time.
+    """Plays one episode from each of the member's evaluation seeds, a step at a time.
 
     As in the first paper, actions are sampled and the sensor is as noisy as in training. With no
     agent, they are the action space's own samples: a random policy.
     """
 
     def __init__(
-        self, config: PPOConfig, interface: Interface, cell: Cell, agent: Agent | None
+        self, config: PPOConfig, interface: Interface, member: Member, agent: Agent | None
     ) -> None:
         n_episodes = config.n_eval_episodes
         self.result = Evaluation(
@@ -41,11 +41,11 @@ class Evaluator:
         self._interface = interface
         self._agent = agent
         self._state: Floats | None = None
-        self._rng = cell.rng(config, Purpose.EVALUATION)
-        self._sensor = Sensor(config, interface, cell.sigma)
+        self._rng = member.rng(config, Purpose.EVALUATION)
+        self._sensor = Sensor(config, interface, member.sigma)
         # Environments restart by themselves, and only the first episode of each counts.
         self._in_first_episode = np.ones(n_episodes, bool)
-        seeds = range(cell.first_episode, cell.first_episode + n_episodes)
+        seeds = range(member.first_episode, member.first_episode + n_episodes)
         self._envs = open_environments(config, interface.time_limit, seeds)
         self._sight = self._sensor.first(self._envs.observations, self._normals())
         if agent is None:
@@ -81,10 +81,10 @@ class Evaluator:
 
 
 def evaluate_agent(
-    config: PPOConfig, interface: Interface, cell: Cell, agent: Agent | None
+    config: PPOConfig, interface: Interface, member: Member, agent: Agent | None
 ) -> Evaluation:
     """A whole evaluation at once."""
-    with closing(Evaluator(config, interface, cell, agent)) as evaluator:
+    with closing(Evaluator(config, interface, member, agent)) as evaluator:
         while not evaluator.is_finished:
             evaluator.advance()
     return evaluator.result

@@ -1,14 +1,9 @@
-"""The cores and the device on which a trial runs torch, for both trainers."""
+"""The device on which a trial runs torch, for both trainers."""
 
 import torch
 
 from study.core.errors import InputError
 from study.deep.config import PPOConfig
-
-
-def limit_threads(config: PPOConfig) -> None:
-    """Keep torch to the trial's own cores."""
-    torch.set_num_threads(max(1, int(config.cpus_per_trial)))
 
 
 def training_device(config: PPOConfig) -> torch.device:

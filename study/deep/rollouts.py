@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from study.core.arrays import Bools, Floats
+from study.deep.config import DEVIATION_GUARD
 
 
 @dataclass(frozen=True)
@@ -14,16 +13,20 @@ class Batch:
     """One rollout, ready for an update. Sample t · E + e is step t of environment e.
 
     Attributes:
-        inputs: What was seen, once for each of an agent's networks, of shape (2G, D, B).
-        actions: One-hot in each choice, of shape (G, A, B).
-        advantages: Of shape (G, 1, B).
-        returns: The λ-returns, which the value networks are to predict, of shape (G, 1, B).
+        inputs: What was seen, of shape (G, B, D).
+        actions: One-hot in each choice, of shape (G, B, A).
+        advantages: Of shape (G, B).
+        returns: The λ-returns, which the value networks are to predict, of shape (G, B).
     """
 
-    inputs: Tensor
-    actions: Tensor
-    advantages: Tensor
-    returns: Tensor
+    inputs: Floats
+    actions: Floats
+    advantages: Floats
+    returns: Floats
+
+    def standardised_advantages(self) -> Floats:
+        centred = self.advantages - self.advantages.mean(axis=1, keepdims=True)
+        return centred / (centred.std(axis=1, ddof=1, keepdims=True) + DEVIATION_GUARD)
 
 
 @dataclass(frozen=True)
@@ -58,20 +61,13 @@ class Rollout:
             advantages[t] += gae_lambdas[:, None] * carried[t] * advantages[t + 1]
         return advantages
 
-    def batch(self, gammas: Floats, gae_lambdas: Floats, device: torch.device) -> Batch:
+    def batch(self, gammas: Floats, gae_lambdas: Floats) -> Batch:
         advantages = self.advantages(gammas, gae_lambdas)
         returns = advantages + self.values[:-1]
-        return Batch(
-            inputs=_samples_last(self.seen, device).repeat_interleave(2, dim=0),
-            actions=_samples_last(self.actions, device),
-            advantages=_samples_last(advantages[..., None], device),
-            returns=_samples_last(returns[..., None], device),
-        )
+        return Batch(*map(by_agent, (self.seen, self.actions, advantages, returns)))
 
 
-def _samples_last(array: Floats, device: torch.device) -> Tensor:
-    """From the shape (T, G, E, width) to (G, width, B), in float32."""
-    T, G, E, width = array.shape
-    reordered = array.transpose(1, 3, 0, 2).reshape(G, width, T * E)
-    contiguous = np.ascontiguousarray(reordered, np.float32)
-    return torch.from_numpy(contiguous).to(device)
+def by_agent(array: Floats) -> Floats:
+    """From the shape (T, G, E, ...) to (G, T · E, ...), in float32."""
+    T, G, E, *rest = array.shape
+    return np.ascontiguousarray(array.swapaxes(0, 1), np.float32).reshape(G, T * E, *rest)

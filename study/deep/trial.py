@@ -11,7 +11,7 @@ import numpy as np
 from study.core.errors import InputError
 from study.deep import saving
 from study.deep.agent import Agent, Trained
-from study.deep.config import Cell, PPOConfig
+from study.deep.config import Member, PPOConfig
 from study.deep.evaluation import Evaluation, Evaluator
 from study.deep.interface import Interface
 from study.framework.experiment import Unit
@@ -30,13 +30,13 @@ class Training(Protocol):
     def close(self) -> None: ...
 
 
-Trainer = Callable[[PPOConfig, Interface, Sequence[Cell]], Training]
+Trainer = Callable[[PPOConfig, Interface, Sequence[Member]], Training]
 
 
 class Assignment(NamedTuple):
-    """A unit's data. `with_random` asks for a random policy too, on the first cell's episodes."""
+    """A unit's data. `with_random` asks for a random policy too, on the first member's episodes."""
 
-    cells: list[Cell]
+    members: list[Member]
     interface: Interface
     with_random: bool = False
 
@@ -45,8 +45,8 @@ class Trial:
     """Works through an assignment in short steps, and can be saved between any two.
 
     Attributes:
-        trained: One for each cell, once training has ended.
-        evaluations: One for each cell so far, and last the random policy's.
+        trained: One for each member, once training has ended.
+        evaluations: One for each member so far, and last the random policy's.
     """
 
     def __init__(self, config: PPOConfig, assignment: Assignment, trainer: Trainer) -> None:
@@ -54,12 +54,12 @@ class Trial:
         self.evaluations: list[Evaluation] = []
         self._config = config
         self._assignment = assignment
-        self._training: Training | None = trainer(config, assignment.interface, assignment.cells)
+        self._training: Training | None = trainer(config, assignment.interface, assignment.members)
         self._evaluator: Evaluator | None = None
 
     @property
     def is_finished(self) -> bool:
-        return len(self.evaluations) == len(self._assignment.cells) + self._assignment.with_random
+        return len(self.evaluations) == len(self._assignment.members) + self._assignment.with_random
 
     @property
     def fraction(self) -> float:
@@ -87,22 +87,22 @@ class Trial:
 
     def _evaluate(self) -> None:
         if self._evaluator is None:
-            cell, agent = self._next_policy()
-            self._evaluator = Evaluator(self._config, self._assignment.interface, cell, agent)
+            member, agent = self._next_policy()
+            self._evaluator = Evaluator(self._config, self._assignment.interface, member, agent)
         self._evaluator.advance()
         if self._evaluator.is_finished:
             self.evaluations.append(self._evaluator.result)
             self.close()
 
-    def _next_policy(self) -> tuple[Cell, Agent | None]:
-        cells = self._assignment.cells
+    def _next_policy(self) -> tuple[Member, Agent | None]:
+        members = self._assignment.members
         index = len(self.evaluations)
-        if index == len(cells):
-            return cells[0], None
+        if index == len(members):
+            return members[0], None
         agent = self.trained[index].agent
         if not all(np.isfinite(array).all() for array in agent.weights.values()):
-            raise InputError(f"Training diverged for {cells[index]}. Lower learning_rate.")
-        return cells[index], agent
+            raise InputError(f"Training diverged for {members[index]}. Lower learning_rate.")
+        return members[index], agent
 
 
 def run_trial(config: PPOConfig, unit: Unit, trainer: Trainer) -> Stages[Trial]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from study.core.arrays import group_sums
 from study.core.limits import MAX_UNITS, require_count, require_memory
 from study.deep.agent import Episode
-from study.deep.config import Cell, PPOConfig, TrainingConfig
+from study.deep.config import Member, PPOConfig, TrainingConfig
 from study.deep.evaluation import Evaluation
 from study.deep.interface import Interface
 from study.deep.trial import Assignment, Trainer, Trial, run_trial
@@ -64,8 +64,8 @@ def units(config: PPOConfig) -> list[Unit]:
         # A name cannot hold the + of an exponent.
         prefix = f"sigma{sigma}-gamma{gamma}-".replace("+", "")
         for unit in blocks(config.n_agents, group_size, prefix):
-            cells = [Cell(gamma, sigma, seed, config.gae_lambda) for seed in unit.ids]
-            assignment = Assignment(cells, interface, with_random=unit.ids.start == 0)
+            members = [Member(gamma, sigma, seed, config.gae_lambda) for seed in unit.ids]
+            assignment = Assignment(members, interface, with_random=unit.ids.start == 0)
             planned.append(replace(unit, data=assignment))
     return planned
 
@@ -74,8 +74,13 @@ def measure(config: PPOConfig, unit: Unit, trainer: Trainer) -> Stages[Tables]:
     """Train the unit's agents, and evaluate each."""
     trial = yield from run_trial(config, unit, trainer)
     keys = [
-        {"trainer": config.trainer, "gamma": cell.gamma, "sigma": cell.sigma, "seed": cell.seed}
-        for cell in unit.data.cells
+        {
+            "trainer": config.trainer,
+            "gamma": member.gamma,
+            "sigma": member.sigma,
+            "seed": member.seed,
+        }
+        for member in unit.data.members
     ]
     return tables_of(config, unit.data, trial, keys)
 
@@ -102,13 +107,13 @@ def tables_of(config: PPOConfig, assignment: Assignment, trial: Trial, keys: lis
     """The rows of a finished trial. `keys` has the columns that name each of its agents."""
     tables: Tables = {name: [] for name in COLUMNS}
     n_steps = config.n_iterations * config.batch_size
-    for index, cell in enumerate(assignment.cells):
+    for index, member in enumerate(assignment.members):
         trained = trial.trained[index]
         evaluation = trial.evaluations[index]
         returns = evaluation.returns
         own = {
             "agents": {"mean_return": returns.mean(), "std_return": returns.std()},
-            "episodes": _episode_rows(cell, evaluation),
+            "episodes": _episode_rows(member, evaluation),
             "curves": _learning_curve(trained.episodes, n_steps),
             # NumPy's own type for bytes would drop the zeros at the end of the file.
             "weights": {"weights": np.array([trained.agent.to_bytes()], object)},
@@ -116,13 +121,15 @@ def tables_of(config: PPOConfig, assignment: Assignment, trial: Trial, keys: lis
         for name, rows in own.items():
             tables[name].append(keys[index] | rows)
     if assignment.with_random:
-        tables["random"].append(keys[0] | _episode_rows(assignment.cells[0], trial.evaluations[-1]))
+        tables["random"].append(
+            keys[0] | _episode_rows(assignment.members[0], trial.evaluations[-1])
+        )
     return tables
 
 
-def _episode_rows(cell: Cell, evaluation: Evaluation) -> Rows:
+def _episode_rows(member: Member, evaluation: Evaluation) -> Rows:
     return {
-        "episode": cell.first_episode + np.arange(len(evaluation.returns)),
+        "episode": member.first_episode + np.arange(len(evaluation.returns)),
         "episode_return": evaluation.returns,
         "length": evaluation.lengths,
         "cut_short": evaluation.cut_short,

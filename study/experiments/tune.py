@@ -10,7 +10,7 @@ import pyarrow as pa
 from pydantic import AfterValidator, Field, model_validator
 
 from study.core.errors import InputError
-from study.deep.config import Cell, Memory, PPOConfig, Shares, TrainingConfig
+from study.deep.config import Member, Memory, PPOConfig, Shares, TrainingConfig
 from study.deep.interface import Interface
 from study.deep.trial import Assignment, Trainer, run_trial
 from study.experiments import ppo
@@ -128,12 +128,12 @@ def units(config: TuneConfig) -> list[Unit]:
         agents = list(members)
         number = agents[0].round
         memory = agents[0].candidate.memory
-        cells = [_cell(config, agent) for agent in agents]
-        parts = np.array_split(np.arange(len(cells)), ceil(len(cells) / group_size))
+        members = [_member(config, agent) for agent in agents]
+        parts = np.array_split(np.arange(len(members)), ceil(len(members) / group_size))
         for index, part in enumerate(parts):
             with_random = lacks_random and number == CONFIRMATION
             lacks_random &= not with_random
-            own = Assignment([cells[i] for i in part], interface.with_memory(memory), with_random)
+            own = Assignment([members[i] for i in part], interface.with_memory(memory), with_random)
             name = f"round{number}-memory{memory}-{index:06d}"
             planned.append(Unit(name, range(len(part)), own))
     return planned
@@ -150,10 +150,10 @@ def _agents(config: TuneConfig) -> Iterator[_Planned]:
             seed += 1
 
 
-def _cell(config: TuneConfig, agent: _Planned) -> Cell:
+def _member(config: TuneConfig, agent: _Planned) -> Member:
     first_episode = _FIRST_EPISODE + agent.seed * config.n_eval_episodes
     candidate = agent.candidate
-    return Cell(candidate.gamma, config.sigma, agent.seed, candidate.gae_lambda, first_episode)
+    return Member(candidate.gamma, config.sigma, agent.seed, candidate.gae_lambda, first_episode)
 
 
 def measure(config: TuneConfig, unit: Unit, trainer: Trainer) -> Stages[ppo.Tables]:
@@ -163,13 +163,13 @@ def measure(config: TuneConfig, unit: Unit, trainer: Trainer) -> Stages[ppo.Tabl
     rounds = [agent.round for agent in _agents(config)]
     keys = [
         {
-            "round": rounds[cell.seed],
+            "round": rounds[member.seed],
             "trainer": training.trainer,
-            "gamma": cell.gamma,
-            "gae_lambda": cell.gae_lambda,
+            "gamma": member.gamma,
+            "gae_lambda": member.gae_lambda,
             "memory": interface.memory,
-            "seed": cell.seed,
+            "seed": member.seed,
         }
-        for cell in unit.data.cells
+        for member in unit.data.members
     ]
     return ppo.tables_of(training, unit.data, trial, keys)

@@ -13,16 +13,19 @@ from filelock import FileLock
 
 _SOURCES = sorted(Path(__file__).parent.glob("*.py"))
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "nogil": True}
+_REORDERING = _OPTIONS | {"fastmath": {"contract", "reassoc", "nsz"}}
 
 helper: Callable[[Any], Any] = numba.njit(**_OPTIONS)
 """Marks a function that only kernels call."""
+summing: Callable[[Any], Any] = numba.njit(**_REORDERING)
+"""The same, for one whose sums may be reordered, so that they vectorise."""
 inlined: Callable[[Any], Any] = numba.njit(inline="always")
 """The same, for one that must be compiled as part of its caller."""
 
 
 def kernel(signature: Any, reorder_sums: bool = False) -> Callable[[Any], Any]:
     """Compile now, under a lock: one worker of a machine compiles and the others load."""
-    options = _OPTIONS | ({"fastmath": {"contract", "reassoc", "nsz"}} if reorder_sums else {})
+    options = _REORDERING if reorder_sums else _OPTIONS
 
     def compile_once(function: Any) -> Any:
         # numba's cache misses edits to a callee in another file, but this name is in its key.

@@ -1,9 +1,10 @@
 """A numba type for `LANES` floats that stay in SIMD registers.
 
 `load(array, i, j)` reads `array[i, j, :]` and `store(value, array, i, j)` writes it. The last axis
-must be contiguous and `LANES` long. Values support +, -, *, /, `abs` and `larger`. A loop over
-lanes would go through memory at every step, which takes about twice as long for small systems.
-`of_width` gives the `load` and `splat` of another number of lanes.
+must be contiguous and `LANES` long. With as many indices as axes, they take the lanes that start at
+that element. Values support +, -, *, /, `abs`, `larger` and `smaller`. A loop over lanes would go
+through memory at every step, which takes about twice as long for small systems. `of_width` gives
+the `load` and `splat` of another number of lanes, or of float32.
 """
 
 import operator
@@ -20,41 +21,38 @@ LANES = 16
 
 
 class _Lanes(types.Type):
-    def __init__(self, width: int) -> None:
-        self.width = width
-        super().__init__(f"Lanes({width})")
+    def __init__(self, width: int, element: Any = types.float64) -> None:
+        scalar = ir.DoubleType() if element == types.float64 else ir.FloatType()
+        self.vector = ir.VectorType(scalar, width)
+        super().__init__(f"Lanes({width}, {element})")
 
 
-def _vector(width: int) -> Any:
-    return ir.VectorType(ir.DoubleType(), width)
-
-
-register_model(_Lanes)(
-    lambda manager, kind: models.PrimitiveModel(manager, kind, _vector(kind.width))
-)
+register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
 
 
 def _address(
     context: Any, builder: Any, kind: Any, array: Any, index_kinds: Any, index: Any
 ) -> Any:
-    """A pointer to `array[*index, 0]`."""
+    """A pointer to `array[*index]`, or to its first element."""
     given = zip(cgutils.unpack_tuple(builder, index), index_kinds, strict=True)
     place = [context.cast(builder, i, index_kind, types.intp) for i, index_kind in given]
-    place.append(context.get_constant(types.intp, 0))
+    if len(place) < kind.ndim:
+        place.append(context.get_constant(types.intp, 0))
     structure = context.make_array(kind)(context, builder, array)
     return cgutils.get_item_pointer(context, builder, kind, structure, place)
 
 
-def of_width(width: int) -> tuple[Any, Any]:
-    """`load` and `splat` for `width` lanes."""
-    lanes = _Lanes(width)
-    vector = _vector(width)
+def of_width(width: int, element: Any = types.float64) -> tuple[Any, Any]:
+    """`load` and `splat` for `width` lanes of a numba type."""
+    lanes = _Lanes(width, element)
+    vector = lanes.vector
 
     @intrinsic
     def load(typing: Any, array: Any, *index: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             address = _address(context, builder, array, values[0], signature.args[1], values[1])
-            return builder.load(builder.bitcast(address, vector.as_pointer()), align=8)
+            pointer = builder.bitcast(address, vector.as_pointer())
+            return builder.load(pointer, align=element.bitwidth // 8)
 
         return lanes(array, types.StarArgTuple.from_types(index)), generate
 
@@ -66,7 +64,7 @@ def of_width(width: int) -> tuple[Any, Any]:
             first = builder.insert_element(vector(None), values[0], ir.IntType(32)(0))
             return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
 
-        return lanes(types.float64), generate
+        return lanes(element), generate
 
     return load, splat
 
@@ -78,7 +76,8 @@ load, splat = of_width(LANES)
 def store(typing: Any, value: Any, array: Any, *index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = _address(context, builder, array, values[1], signature.args[2], values[2])
-        builder.store(values[0], builder.bitcast(address, values[0].type.as_pointer()), align=8)
+        pointer = builder.bitcast(address, values[0].type.as_pointer())
+        builder.store(values[0], pointer, align=array.dtype.bitwidth // 8)
 
     return types.void(value, array, types.StarArgTuple.from_types(index)), generate
 
@@ -106,6 +105,7 @@ def _arithmetic(instruction: str, *operators: Any) -> None:
 
 
 larger = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+smaller = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 _arithmetic("fadd", operator.add, operator.iadd)
 _arithmetic("fsub", operator.sub)
 _arithmetic("fmul", operator.mul)

@@ -25,7 +25,7 @@ from tests.support import (
 )
 
 KERNEL = (
-    "from study.kernels.surrogate import loss_gradient as kernel;"
+    "from study.kernels.cartpole import push as kernel;"
     "print(len(kernel.stats.cache_hits), kernel.stats.cache_path)"
 )
 

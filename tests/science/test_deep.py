@@ -1,3 +1,5 @@
+import pickle
+
 import gymnasium
 import numpy as np
 import pytest
@@ -9,15 +11,13 @@ import study
 from study.deep import batched
 from study.deep.agent import Agent
 from study.deep.cartpole import CartPoles
-from study.deep.config import Cell, PPOConfig
+from study.deep.config import Member, PPOConfig, StepSizes
+from study.deep.cpu_networks import CpuNetworks
 from study.deep.environments import GymEnvironments
 from study.deep.interface import Interface
-from study.deep.layers import FusedLayers, Layers
-from study.deep.loss import Loss, Targets, fused_loss_gradient, loss_gradient
-from study.deep.networks import Networks
-from study.kernels.thin_layers import first_forward
+from study.deep.rollouts import Batch
+from study.deep.torch_networks import TorchNetworks
 
-CPU = torch.device("cpu")
 SB3_LAYERS = {
     f"{net}.{k}": layer
     for net, head in (("policy", "action_net"), ("value", "value_net"))
@@ -26,12 +26,14 @@ SB3_LAYERS = {
 
 
 def test_the_compiled_tanh_is_right_to_float32():
-    x = np.concatenate([np.linspace(-12, 12, 100_001), np.geomspace(1e-20, 1e20, 999)]).astype(
-        np.float32
-    )
-    ours, one = np.empty((1, 1, len(x)), np.float32), np.ones((1, 1, 1), np.float32)
-    first_forward(one, 0 * one, x.reshape(ours.shape), ours)
-    np.testing.assert_allclose(ours.ravel(), np.tanh(x.astype(float)), rtol=5e-7)
+    """Every weight is 1, so the network is tanh(tanh(x))."""
+    x = np.concatenate([np.linspace(-12, 12, 100_001), np.geomspace(1e-20, 1e20, 999)])
+    x = x.astype(np.float32)
+    agent = Agent.initial(1, 1, 1, True, np.random.default_rng(0))
+    for name, array in agent.weights.items():
+        array[:] = name.endswith("weight")
+    ours = CpuNetworks(PPOConfig(hidden_units=1), [agent]).logits(x[None, :, None])
+    np.testing.assert_allclose(ours.ravel(), np.tanh(np.tanh(x.astype(float))), rtol=7e-7)
 
 
 def test_the_physics_and_restarts_match_gymnasium():
@@ -46,32 +48,55 @@ def test_the_physics_and_restarts_match_gymnasium():
     assert endings.min() > 5
 
 
-@pytest.mark.parametrize("kind", [FusedLayers, Layers])
-def test_the_backward_pass_matches_autograd(kind):
-    """`Layers` is what a GPU runs."""
+def random_problem(n_inputs, n_hidden, choices, n_samples):
+    """Three agents whose policies are far from uniform, and a batch for them."""
     rng = np.random.default_rng(0)
-    networks = Networks([Agent.initial(5, 16, 3, True, rng) for _ in range(3)], CPU)
-    networks.layers = kind(networks.layers.parameters, networks.layers.gradients)
-    networks.flat.normal_(std=0.5, generator=torch.Generator().manual_seed(0))
-    inputs, upstream = (
-        torch.tensor(rng.normal(size=(6, n, 20)), dtype=torch.float32) for n in (5, 3)
+    agents = [Agent.initial(n_inputs, n_hidden, sum(choices), True, rng, choices) for _ in range(3)]
+    for agent in agents:
+        for array in agent.weights.values():
+            array += rng.normal(0, 0.2, array.shape)
+    picks = [np.eye(size)[rng.integers(size, size=(3, n_samples))] for size in choices]
+    inputs = rng.normal(size=(3, n_samples, n_inputs))
+    fields = (inputs, np.concatenate(picks, axis=2), *rng.normal(size=(2, 3, n_samples)))
+    return agents, Batch(*(field.astype(np.float32) for field in fields))
+
+
+@pytest.mark.parametrize(
+    "sizes", [(1, 1, (2,), 2), (5, 16, (3, 2, 4), 50), (7, 21, (17,), 131), (70, 80, (2, 2), 65)]
+)
+@pytest.mark.parametrize("max_grad_norm", [0.2, 1000])
+def test_the_kernels_match_autograd_at_any_size(sizes, max_grad_norm):
+    """`TorchNetworks` is what a GPU runs. Adam's large ε lets the gradient's size show."""
+    config = PPOConfig(
+        hidden_units=sizes[1],
+        n_epochs=4,
+        entropy_coefficient=0.3,
+        adam_epsilon=0.1,
+        max_grad_norm=max_grad_norm,
     )
-    workspace = networks.layers.workspace(20)
-    output = networks.layers.forward(inputs, workspace)
-    networks.layers.backward(inputs, workspace, upstream)
-    W0, b0, W1, b1, W2, b2 = leaves = [
-        value.clone().requires_grad_() for value in networks.layers.parameters
-    ]
-    expected = W2 @ torch.tanh(W1 @ torch.tanh(W0 @ inputs + b0) + b1) + b2
-    expected.backward(upstream)
-    torch.testing.assert_close(output, expected, atol=1e-5, rtol=1e-5)
-    for ours, leaf in zip(networks.layers.gradients, leaves, strict=True):
-        torch.testing.assert_close(ours, leaf.grad, atol=1e-4, rtol=1e-5)
+    agents, batch = random_problem(*sizes)
+    ours, theirs = CpuNetworks(config, agents), TorchNetworks(config, agents)
+    for _ in range(2):
+        ours.update(batch, StepSizes(0.05, clip_range=0.02))
+        theirs.update(batch, StepSizes(0.05, clip_range=0.02))
+        ours, theirs = pickle.loads(pickle.dumps((ours, theirs)))
+    for g, agent in enumerate(agents):
+        for name, weight in ours.agent(g).weights.items():
+            np.testing.assert_allclose(weight, theirs.agent(g).weights[name], atol=2e-5)
+            assert np.abs(weight - agent.weights[name]).max() > 4e-5
+        expected = ours.agent(g).forward(batch.inputs[g])
+        np.testing.assert_allclose(ours.logits(batch.inputs)[g], expected, atol=2e-5)
+    np.testing.assert_allclose(ours.values(batch.inputs), theirs.values(batch.inputs), atol=1e-4)
 
 
 @pytest.mark.parametrize(
     ("gamma", "entropy", "kind"),
-    [(0.49, 0, FusedLayers), (0.98, 0, FusedLayers), (1, 0.1, FusedLayers), (0.98, 0.1, Layers)],
+    [
+        (0.49, 0, CpuNetworks),
+        (0.98, 0, CpuNetworks),
+        (1, 0.1, CpuNetworks),
+        (0.98, 0.1, TorchNetworks),
+    ],
 )
 def test_rollouts_and_updates_match_stable_baselines3(gamma, entropy, kind, monkeypatch):
     """Both start from the same weights and seeds, and Stable-Baselines3 replays our actions."""
@@ -79,10 +104,9 @@ def test_rollouts_and_updates_match_stable_baselines3(gamma, entropy, kind, monk
         trainer="batched", max_episode_steps=20, total_steps=2560, entropy_coefficient=entropy
     )
     monkeypatch.setattr("study.deep.collector.training_seed", lambda rng: 77)
-    cells = [Cell(0.9, 1, 0, gae_lambda=0.3), Cell(gamma, 0, 0, gae_lambda=0.8)]
-    group = batched.Group(config, Interface.of(config), cells)
-    networks = group.networks
-    networks.layers = kind(networks.layers.parameters, networks.layers.gradients)
+    members = [Member(0.9, 1, 0, gae_lambda=0.3), Member(gamma, 0, 0, gae_lambda=0.8)]
+    group = batched.Group(config, Interface.of(config), members)
+    networks = group.networks = kind(config, [each.agent for each in group.trained()])
     envs = make_vec_env(lambda: gymnasium.make("CartPole-v1", max_episode_steps=20), 8)
     peer = PPO(
         "MlpPolicy",
@@ -118,7 +142,7 @@ def test_rollouts_and_updates_match_stable_baselines3(gamma, entropy, kind, monk
     for _ in range(2):
         before = weights()
         batch = group.advance()
-        script = iter(batch.actions[1].argmax(dim=0).reshape(32, 8))
+        script = iter(torch.tensor(batch.actions[1]).argmax(dim=1).reshape(32, 8))
         peer.collect_rollouts(envs, callback, peer.rollout_buffer, 32)
         for ours, theirs in (
             (batch.advantages, peer.rollout_buffer.advantages),
@@ -133,48 +157,18 @@ def test_rollouts_and_updates_match_stable_baselines3(gamma, entropy, kind, monk
     assert min(lengths) < 20 == max(lengths)
 
 
-def test_one_agents_discount_leaves_its_neighbours_unchanged():
-    config = PPOConfig(trainer="batched", total_steps=1024, max_episode_steps=30)
-    first, second = (
-        batched.train(
-            config,
-            Interface.of(config),
-            [Cell(0.9, 0.1, 0, 0.8), Cell(gamma, 0.1, 0, 0.8), Cell(0.5, 0, 1, 0.8)],
-        )
-        for gamma in (0.2, 0.98)
-    )
-    assert [
-        a.agent.to_bytes() == b.agent.to_bytes() for a, b in zip(first, second, strict=True)
-    ] == [True, False, True]
+def test_an_agent_depends_neither_on_its_group_nor_on_the_threads():
+    def last_agent(members, threads=1):
+        config = PPOConfig(trainer="batched", max_episode_steps=30, cpus_per_trial=threads)
+        group = batched.Group(config, Interface.of(config), members)
+        for _ in range(4):
+            group.advance()
+        return group.trained()[-1].agent.to_bytes()
 
-
-@pytest.mark.parametrize("differentiate", [loss_gradient, fused_loss_gradient])
-def test_the_loss_gradient_of_several_choices_matches_autograd(differentiate):
-    torch.manual_seed(0)
-    sizes = [3, 2, 4]
-    picks = [torch.randint(size, (50,)) for size in sizes]
-    one_hot = torch.cat([torch.eye(size)[pick].T for size, pick in zip(sizes, picks, strict=True)])
-    advantages, returns = torch.randn(2, 1, 1, 50)
-    old = torch.randn(2, 9, 50)
-    new = (old + 0.3 * torch.randn(2, 9, 50)).requires_grad_()
-
-    def log_and_entropy(output):
-        heads = [torch.distributions.Categorical(logits=part.T) for part in output[0].split(sizes)]
-        logs = [head.log_prob(pick) for head, pick in zip(heads, picks, strict=True)]
-        return sum(logs), sum(head.entropy() for head in heads)
-
-    log, entropy = log_and_entropy(new)
-    ratio = (log - log_and_entropy(old)[0]).exp()
-    surrogate = torch.min(ratio * advantages, ratio.clamp(0.8, 1.2) * advantages)
-    (-surrogate + 0.5 * (new[1, 0] - returns) ** 2 - 0.3 * entropy).mean().backward()
-
-    targets = Targets(one_hot[None].contiguous(), advantages, returns, torch.empty(1, 1, 50))
-    loss = Loss(0.2, 0.5, 0.3, np.array([0, 3, 5, 9]))
-    differentiate(old.clone(), targets, loss, is_first_epoch=True)
-    ours = new.detach().clone()
-    differentiate(ours, targets, loss, is_first_epoch=False)
-    torch.testing.assert_close(ours[0], new.grad[0])
-    torch.testing.assert_close(ours[1, 0], new.grad[1, 0])
+    own = Member(0.9, 0.1, 0, 0.8)
+    others = [Member(0.2, 0.1, 0, 0.8), Member(0.5, 0, 1, 0.3)]
+    assert last_agent([own]) == last_agent([*others, own]) == last_agent([*others, own], threads=2)
+    assert last_agent([own]) != last_agent(others)
 
 
 def test_a_recurrent_agent_follows_torchs_gru():

@@ -22,12 +22,11 @@ from cluster.cli import main
 from cluster.request import prepare
 from cluster.rllib import algorithm_config
 from cluster.tuning import planned
-from study.deep import batched
-from study.deep.config import Cell, PPOConfig
+from study.deep.config import Member, PPOConfig
+from study.deep.cpu_networks import CpuNetworks
 from study.deep.environments import training_seed
 from study.deep.evaluation import evaluate_agent
 from study.deep.interface import Interface
-from study.deep.networks import Networks
 from study.deep.rollouts import Rollout
 from study.runs.store import Store
 from tests.simulators import Cue, Dials, Spoiling
@@ -68,18 +67,15 @@ def test_a_short_rllib_grid_learns(local_ray, tmp_path):
         PPOConfig(**settings),
         study.Agent.from_bytes(run.table("weights", sigma=0).weights[0]),
     )
-    returns = evaluate_agent(config, Interface.of(config), Cell(0.98, 0, 0, 0.8), agent).returns
+    returns = evaluate_agent(config, Interface.of(config), Member(0.98, 0, 0, 0.8), agent).returns
     assert returns.tolist() == run.table("episodes", sigma=0).episode_return.tolist()
 
 
 def test_rllib_makes_the_same_update_as_the_batched_trainer(local_ray, tmp_path, monkeypatch):
     """One episode that falls and one that is cut."""
     monkeypatch.setattr("ray.tune.trainable.trainable.DEFAULT_STORAGE_PATH", str(tmp_path))
-    config, rng, cpu = (
-        PPOConfig(n_envs=2, rollout_steps=16, total_steps=128, entropy_coefficient=0.1),
-        np.random.default_rng(0),
-        torch.device("cpu"),
-    )
+    config = PPOConfig(n_envs=2, rollout_steps=16, total_steps=128, entropy_coefficient=0.1)
+    rng = np.random.default_rng(0)
     initial = study.Agent.initial(4, 64, 2, True, rng)
     seen, actions = rng.normal(size=(17, 2, 4)).astype(np.float32), rng.integers(2, size=(16, 2))
     logits, values = initial.forward(seen), initial.forward(seen, "value")[..., 0]
@@ -100,7 +96,7 @@ def test_rllib_makes_the_same_update_as_the_batched_trainer(local_ray, tmp_path,
         ).to_numpy()
         for e in range(2)
     ]
-    settings = algorithm_config(config, Cell(0.98, 0, 0, 0.8), initial, 0)
+    settings = algorithm_config(config, Member(0.98, 0, 0, 0.8), initial, 0)
     algorithm = settings.environment("CartPole-v1").build_algo()
     algorithm.learner_group.update(
         episodes=episodes,
@@ -120,10 +116,8 @@ def test_rllib_makes_the_same_update_as_the_batched_trainer(local_ray, tmp_path,
         ended=ended,
         values=values[:, None],
     )
-    batch = rollout.batch(np.array([0.98]), np.array([0.8]), cpu)
-    networks = Networks([initial], cpu)
-    optimiser = torch.optim.Adam([networks.flat], eps=1e-5)
-    batched.update(config, networks, optimiser, batch, config.step_sizes(1))
+    networks = CpuNetworks(config, [initial])
+    networks.update(rollout.batch(np.array([0.98]), np.array([0.8])), config.step_sizes(1))
     for name, ours in networks.agent(0).weights.items():
         np.testing.assert_allclose(theirs[name], ours, atol=1e-5, err_msg=name)
         assert np.abs(ours - initial.weights[name]).max() > 1e-4
@@ -292,7 +286,7 @@ def test_a_trial_is_retried_and_one_that_keeps_failing_is_named(local_ray, tmp_p
 
     config = PPOConfig(**TINY)
     study.Agent.initial(
-        4, 64, 2, True, rng := Cell(0.9, 0.1, 0, 0.8).rng(config, study.Purpose.TRAINING)
+        4, 64, 2, True, rng := Member(0.9, 0.1, 0, 0.8).rng(config, study.Purpose.TRAINING)
     )
     doomed = training_seed(rng)
     gymnasium.register("Fragile-v0", Fragile, max_episode_steps=50)

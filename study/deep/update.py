@@ -1,0 +1,36 @@
+"""What the batched trainer asks of its networks, on a CPU or a GPU.
+
+An update is `n_epochs` steps of Adam on PPO's clipped loss (Schulman et al., 2017):
+
+    loss = mean[-min(ρ Â, clip(ρ, 1 - c, 1 + c) Â) + c_V (V - return)² - c_H H]
+
+Â is the standardised advantage, c the clip range, and H the policy's entropy. ρ is the ratio of an
+action's probability now to its probability when it was taken. The mean is over one agent's B
+samples. The choices within an action are independent, and each has a softmax of its own. Each
+agent's gradient, over both its networks, is scaled to a norm of at most `max_grad_norm`.
+"""
+
+from typing import Protocol
+
+from study.core.arrays import Floats
+from study.deep.agent import Agent
+from study.deep.config import StepSizes
+from study.deep.rollouts import Batch
+
+NORM_GUARD = 1e-6
+"""Added to a gradient's norm before dividing by it, as in `torch.nn.utils.clip_grad_norm_`."""
+
+
+class Networks(Protocol):
+    """Both networks of G independent agents with discrete actions, and their optimiser."""
+
+    def logits(self, seen: Floats) -> Floats:
+        """From the shape (G, n, D) to (G, n, A)."""
+
+    def values(self, seen: Floats) -> Floats:
+        """From the shape (G, n, D) to (G, n)."""
+
+    def update(self, batch: Batch, step_sizes: StepSizes) -> None: ...
+
+    def agent(self, g: int) -> Agent:
+        """A copy of agent g as it is now."""
