@@ -1,6 +1,6 @@
 """A million models, a second worker, and what the driver pays for each unit and byte."""
 
-import time
+import resource
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,21 +19,15 @@ from cluster.worker import Order
 
 MODELS_PER_UNIT = 512
 """In the default sweep."""
+IDLE_UNITS = 2000
 
 
 class RunTime(NamedTuple):
-    """In seconds. The driver is this process."""
+    """In seconds. The driver is this process, and its own code runs on one core at a time."""
 
     wall: float
-    driver_cpu: float
-
-
-class DriverCosts(NamedTuple):
-    """The driver's CPU seconds. A direct unit is one whose worker writes the files."""
-
-    per_unit: float
-    per_byte: float
-    per_direct_unit: float
+    own: float
+    kernel: float
 
 
 def large_run(n_models):
@@ -54,11 +48,16 @@ def large_run(n_models):
     return bytes_per_model
 
 
+def timed(work):
+    before = resource.getrusage(resource.RUSAGE_SELF)
+    wall = seconds(work)
+    after = resource.getrusage(resource.RUSAGE_SELF)
+    return RunTime(wall, after.ru_utime - before.ru_utime, after.ru_stime - before.ru_stime)
+
+
 def timed_run(experiment, **settings):
     with TemporaryDirectory() as folder:
-        started = time.process_time()
-        wall = seconds(lambda: cluster.run(experiment, folder, **settings))
-        return RunTime(wall, driver_cpu=time.process_time() - started)
+        return timed(lambda: cluster.run(experiment, folder, **settings))
 
 
 def seconds_per_model(workers):
@@ -69,12 +68,12 @@ def seconds_per_model(workers):
     return np.median(walls) / n_models
 
 
-def idle_experiment(bytes_per_unit, n_units):
+def idle_experiment(bytes_per_unit):
     """An experiment with three tables, as the sweep has, and no work."""
     tables = dict.fromkeys("abc", pa.schema({"data": pa.binary()}))
 
     def units(config):
-        return study.blocks(n_units, 1)
+        return study.blocks(IDLE_UNITS, 1)
 
     def measure(config, unit):
         noise = np.random.default_rng(0).bytes(bytes_per_unit // len(tables))  # Incompressible.
@@ -84,43 +83,32 @@ def idle_experiment(bytes_per_unit, n_units):
     return study.Experiment("load", study.Config, tables, units, measure)
 
 
-def cpu_per_unit(bytes_per_unit, n_units):
-    return timed_run(idle_experiment(bytes_per_unit, n_units)).driver_cpu / n_units
-
-
-def cpu_per_direct_unit(bytes_per_unit, n_units):
+def with_workers_writing(experiment):
+    """As to object storage."""
     with TemporaryDirectory() as folder:
-        (job,) = prepare(idle_experiment(bytes_per_unit, n_units), folder, {}).jobs
-        started = time.process_time()
+        (job,) = prepare(experiment, folder, {}).jobs
         order = replace(Order.of(job), direct=job.store)
-        run_tasks(order, job.units, lambda unit, parts: None)
-        return (time.process_time() - started) / n_units
-
-
-def driver_costs():
-    few_bytes = 3  # One for each table.
-    many_bytes = 4 * 10**6
-    with connect("local", WORKERS):
-        cpu_per_unit(few_bytes, n_units=50)  # Warms the workers.
-        empty = cpu_per_unit(few_bytes, n_units=1000)
-        full = cpu_per_unit(many_bytes, n_units=200)
-        direct = cpu_per_direct_unit(few_bytes, n_units=4000)
-    return DriverCosts(per_unit=empty, per_byte=(full - empty) / many_bytes, per_direct_unit=direct)
+        return timed(lambda: run_tasks(order, job.units, lambda unit, parts: None))
 
 
 def cores_fed(unit_bytes, unit_seconds):
     """A driver keeps as many cores busy as it can take in units while one core computes one."""
-    costs = driver_costs()
-    print(
-        f"driver CPU: {costs.per_unit * 1e3:.1f} ms a unit and {costs.per_byte * 1e9:.1f} ms a MB,"
-        f" or {costs.per_direct_unit * 1e3:.2f} ms a unit if workers write"
-    )
-    unit_costs = {
-        "the driver writes": costs.per_unit + unit_bytes * costs.per_byte,
-        "workers write": costs.per_direct_unit,
-    }
-    for case, cost in unit_costs.items():
-        print(f"if {case}, one driver feeds about {unit_seconds / cost:.0f} cores")
+    experiment = idle_experiment(int(unit_bytes))
+    with connect("local", WORKERS):
+        timed_run("observability", n_mdps=2 * MODELS_PER_UNIT)  # Warms the workers.
+        cases = {
+            "the driver writes": timed_run(experiment),
+            "workers write": with_workers_writing(experiment),
+        }
+    for case, times in cases.items():
+        own = times.own / IDLE_UNITS
+        kernel = times.kernel / IDLE_UNITS
+        print(
+            f"if {case}: {own * 1e3:.2f} ms a unit in the driver and {kernel * 1e3:.2f} ms in the"
+            f" kernel. A core of its own feeds {unit_seconds / own:.0f} cores,"
+            f" and one shared with the kernel {unit_seconds / (own + kernel):.0f}"
+        )
+    print(f"each core that is fed writes {unit_bytes / unit_seconds / 1e6:.0f} MB/s")
 
 
 def main():

@@ -14,14 +14,13 @@ from cluster.nodes import require_node_with
 from cluster.progress import show_progress
 from cluster.request import Request, prepare
 from cluster.resume import Resumption, assess, verify
-from study.core.errors import RunError
 from study.core.validation import check_count
 from study.experiments.catalog import PAPER
 from study.framework.experiment import Unit
 from study.runs.hold import hold
 from study.runs.manifest import Manifest
-from study.runs.parts import write_unit
 from study.runs.store import Location, Store
+from study.runs.writer import writer_of
 
 
 def run(
@@ -100,16 +99,15 @@ def finish(resumption: Resumption) -> None:
     finished = set(progress.finished)
     units = [unit for unit in job.units if unit.name not in finished]
     name = job.experiment.name
-    with show_progress(name, progress.done, progress.total, job.experiment.counts) as advance:
+    with (
+        show_progress(name, progress.done, progress.total, job.experiment.counts) as advance,
+        writer_of(resumption.hold) as writer,
+    ):
 
         def keep(unit: Unit, parts: dict[str, Any], opened: dict[str, str]) -> None:
-            resumption.hold.check_lock()
-            try:
-                write_unit(job.store, unit.name, parts)
-            except OSError as error:
-                raise RunError(
-                    f"Cannot write to {job.store}: {error.strerror or error}."
-                ) from error
+            writer.add(unit.name, parts)
+            if job.experiment.trial_resources:
+                writer.flush()  # Its checkpoint is deleted next.
             advance(len(unit.ids))
 
         checkpoints = Checkpoints(resumption.hold, resumption.manifest, set(job.experiment.grows))

@@ -8,14 +8,14 @@ from typing import Any
 import ray
 from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 
+from cluster.batching import Batching
 from cluster.nodes import NodeWatch, most_cpus_on_a_node
-from cluster.worker import Order, Outcome, perform_each
+from cluster.worker import Order, perform_each
 from study.core.errors import RunError
 from study.framework.experiment import Unit
 
 RETRIES = 5
 """How often a unit is run again after its worker or node dies. An exception is never retried."""
-_MOST_UNITS_IN_A_TASK = 16
 _POLL_SECONDS = 1
 Keep = Callable[[Unit, dict[str, Any]], None]
 # Retries are ours. Given any, Ray would retry for ever a task that it kills for memory.
@@ -44,7 +44,7 @@ class _Window:
 
     def __init__(self, order: Order, units: Sequence[Unit], keep: Keep) -> None:
         self._order = ray.put(order)
-        self._workers_write = order.direct is not None
+        self._batching = Batching(units)
         self._units = units
         self._keep = keep
         self._pending: dict[Any, _Task] = {}
@@ -76,11 +76,9 @@ class _Window:
 
     def _fill(self, size: int) -> None:
         while self._submitted < self._end and len(self._pending) < size:
-            # When workers write their own results, a task is all that the driver pays for.
-            spare = (self._end - self._submitted) // (4 * size) if self._workers_write else 1
-            count = max(1, min(spare, _MOST_UNITS_IN_A_TASK))
-            self._submit(_Task(range(self._submitted, self._submitted + count)))
-            self._submitted += count
+            positions = self._batching.next_task(range(self._submitted, self._end), size)
+            self._submit(_Task(positions))
+            self._submitted = positions.stop
 
     def _submit(self, task: _Task) -> None:
         function = _perform if task.cpus == 1 else _perform.options(num_cpus=task.cpus)
@@ -90,7 +88,8 @@ class _Window:
     def _collect(self, reference: Any) -> None:
         task = self._pending.pop(reference)
         try:
-            outcomes: list[Outcome] = ray.get(reference)
+            outcomes, seconds, n_bytes = ray.get(reference)
+            self._batching.observe(task.positions, seconds, n_bytes)
         except RayTaskError as error:
             # A task returns its errors, so this worker could not even load it.
             cause = str(error).strip().splitlines()[-1]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from ray import cloudpickle
@@ -79,10 +79,6 @@ Outcome = dict[str, Any] | InputError | RunError
 """The encoded tables that are still to be written, or the error that the driver is to raise."""
 
 
-def perform(order: Order, unit: Unit) -> Outcome:
-    return to_the_end(perform_in_stages(order, unit, opened={}))
-
-
 def perform_in_stages(order: Order, unit: Unit, opened: dict[str, str]) -> Stages[Outcome]:
     """Yields about once a second, if the unit has stages. `opened` collects its files' hashes."""
     if mismatch := versions.differences(order.installation, order.needs_torch):
@@ -139,8 +135,19 @@ def _after_a_while(stages: Stages[Any]) -> Stage:
     return stage
 
 
-def perform_each(order: Order, units: list[Unit]) -> list[Outcome]:
-    return [perform(order, unit) for unit in units]
+class Performed(NamedTuple):
+    """A task's outcomes, with its time and the size of their tables."""
+
+    outcomes: list[Outcome]
+    seconds: float
+    n_bytes: int
+
+
+def perform_each(order: Order, units: list[Unit]) -> Performed:
+    started = time.monotonic()
+    outcomes = [to_the_end(perform_in_stages(order, unit, opened={})) for unit in units]
+    parts = (part for each in outcomes if isinstance(each, dict) for part in each.values())
+    return Performed(outcomes, time.monotonic() - started, sum(map(len, parts)))
 
 
 @lru_cache(maxsize=1)

@@ -18,7 +18,7 @@ from study.framework.experiment import Experiment, Unit
 from study.framework.extensions import Extension
 from study.models import abstraction
 from study.models.stack import Stack
-from study.planning.batch import distinct_policies, evaluate_stack, solve_stack
+from study.planning.batch import DistinctPolicies, evaluate_stack, solve_stack, trace_stack
 from study.planning.loss import state_losses
 from study.theory.bounds import value_variation_bound
 from study.theory.structure import action_variations, span
@@ -150,18 +150,24 @@ class _Level(NamedTuple):
 
 
 class _Solved(NamedTuple):
-    """Models with `policies[n, s, g]`, `values[n, s, g]`, `kappa[n, g]` and `delta[n]`."""
+    """Models, with `kappa[n, g]` and `delta[n]`.
+
+    Attributes:
+        policies, values: `[n, s, k]`, at the few discounts that a sweep keeps.
+    """
 
     stack: Stack
     policies: Ints
     values: Floats
+    distinct: DistinctPolicies
     kappa: Floats
     delta: Floats
 
     @classmethod
-    def at(cls, stack: Stack, gammas: Floats) -> Self:
-        policies, values = solve_stack(stack, gammas)
-        return cls(stack, policies, values, value_variations(values), action_variations(stack))
+    def at(cls, stack: Stack, gammas: Floats, kept: Ints) -> Self:
+        trace = trace_stack(stack, gammas, kept)
+        kappa = value_variations(trace.extremes)
+        return cls(stack, *trace.kept, trace.distinct, kappa, action_variations(stack))
 
 
 class _Blackwell(NamedTuple):
@@ -194,6 +200,7 @@ class _Sweep:
 
     Each model is solved at `solved_gammas`, the union of all the configured discounts. `planned`,
     `varied` and `judged` are where `gammas`, `variation_gammas` and the objective lie among them.
+    Whole plans are `kept` only at the latter two, and at the largest discount.
     """
 
     def __init__(self, config: ObservabilityConfig, ground: Stack, ids: range) -> None:
@@ -206,18 +213,19 @@ class _Sweep:
         self.planned = self.solved_gammas.searchsorted(config.gammas)
         self.varied = self.solved_gammas.searchsorted(config.variation_gammas)
         self.judged = self.solved_gammas.searchsorted(self.discount)
-        self.ground = _Solved.at(ground, self.solved_gammas)
-        self.varied_values = self.ground.values[:, :, self.varied]
+        self.kept = np.unique([*self.varied, self.judged, len(self.solved_gammas) - 1])
+        self.ground = _Solved.at(ground, self.solved_gammas, self.kept)
+        self.varied_values = self.ground.values.take(self.kept.searchsorted(self.varied), axis=2)
 
     def level(self, maps: Ints, n_obs: int) -> _Level:
         seen = self.ground
         if (maps != np.arange(self.ground.stack.n_states)).any():
             merged = abstraction.abstract_stack(self.ground.stack, maps, n_obs)
-            seen = _Solved.at(merged, self.solved_gammas)
+            seen = _Solved.at(merged, self.solved_gammas, self.kept)
         blackwell = _Blackwell.of(seen)
 
         # Losses depend on the discount only through its policy, and policies seldom change.
-        owner, distinct, index = distinct_policies(seen.policies)
+        owner, distinct, index = seen.distinct
         index = index.take(self.planned, axis=1)
         lifted = np.take_along_axis(distinct, maps[owner], axis=1)
         is_last_policy = (distinct == distinct[index[owner, -1]]).all(axis=1)
@@ -229,13 +237,15 @@ class _Sweep:
             "action_variation_ratio": ratio_or_nan(seen.delta, self.ground.delta),
         }
         kappa_ratio = ratio_or_nan(seen.kappa, self.ground.kappa)
+        losses = self._losses(seen, owner, distinct)
+        ground_losses = losses if seen is self.ground else self._losses(self.ground, owner, lifted)
         horizons = {
-            "normalized_bias": self._losses(seen, owner, distinct).largest[index],
-            "ground_loss": self._losses(self.ground, owner, lifted).mean[index],
+            "normalized_bias": losses.largest[index],
+            "ground_loss": ground_losses.mean[index],
             "blackwell_bias": _blackwell_bias(seen.stack, blackwell, owner, distinct)[index],
             "value_variation_ratio": kappa_ratio.take(self.planned, axis=1),
         }
-        variations = self._theorem_2(seen, maps, n_obs)
+        variations = self._theorem_2(seen, lifted, maps, n_obs)
         models |= self._matched(maps, n_obs, models["blackwell"])
         models["history_action_variation"] = self._history_variations(seen.stack)
         return _Level(models, horizons, variations)
@@ -271,12 +281,15 @@ class _Sweep:
 
     def _losses(self, solved: _Solved, owner: Ints, policies: Ints) -> "_RelativeLosses":
         """Of `policies[k, s]` in the models `owner[k]`, on the objective."""
+        optimal = solved.values[:, :, self.kept.searchsorted(self.judged)]
         achieved = evaluate_stack(solved.stack, owner, policies, self.discount)
-        return _relative_losses(solved.values[owner, :, self.judged], achieved)
+        return _relative_losses(optimal.take(owner, axis=0), achieved)
 
-    def _theorem_2(self, seen: _Solved, maps: Ints, n_obs: int) -> Columns:
-        lifted = seen.policies[:, :, self.varied][np.arange(len(maps))[:, None], maps]
-        values = values_by_discount(self.ground.stack, lifted, self.solved_gammas[self.varied])
+    def _theorem_2(self, seen: _Solved, lifted: Ints, maps: Ints, n_obs: int) -> Columns:
+        """`lifted[k, s]` are the distinct policies of `seen`, in the ground model."""
+        chosen = seen.distinct.which.take(self.varied, axis=1)
+        policies = lifted.take(chosen, axis=0).swapaxes(1, 2)
+        values = values_by_discount(self.ground.stack, policies, self.solved_gammas[self.varied])
         # NumPy reduces a short inner axis slowly, so the states go first.
         shortfall = (self.varied_values - values).swapaxes(0, 1).copy()
         lifted_gap = shortfall.max(axis=0, initial=0)

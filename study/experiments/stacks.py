@@ -11,7 +11,7 @@ from study.discounts.path import blackwell_stack
 from study.discounts.results import Blackwell
 from study.models.stack import Stack
 from study.planning.batch import evaluate_stack, solve_stack
-from study.sampling.repeats import estimate_stack
+from study.sampling.repeats import estimate_each
 from study.theory.structure import SUM_ROUNDING
 
 Columns = dict[str, Any]
@@ -32,9 +32,7 @@ def values_by_discount(stack: Stack, policies: Ints, discounts: ArrayLike) -> Fl
 def estimates_of(stack: Stack, ids: range, n_samples: int, seed: int) -> Stack:
     """An empirical model of each. It depends on the model's id, and not on its neighbours."""
     streams = (stream(seed, Purpose.SAMPLES, i, n_samples) for i in ids)
-    return Stack.joined(
-        [estimate_stack(stack[i : i + 1], n_samples, 1, rng) for i, rng in enumerate(streams)]
-    )
+    return estimate_each(stack, n_samples, streams)
 
 
 def blackwell_of(stack: Stack) -> tuple[Floats, Ints, dict[int, Blackwell]]:

@@ -4,11 +4,14 @@
 Missing actions have reward -∞.
 """
 
+from typing import NamedTuple
+
+import numba
 import numpy as np
 
 from study.core.arrays import Floats, Ints
-from study.kernels import helper, kernel
-from study.kernels.lanes import LANES, larger, load, splat, store
+from study.kernels import helper, kernel, record
+from study.kernels.lanes import LANES, larger, load, smaller, splat, store
 
 _CLEAR_LEAD = 1 + 1e-9
 """Of two equally good improvements the first wins, not the one that rounding favours."""
@@ -120,26 +123,67 @@ def _gains(
     store(largest, gain, S * A)
 
 
-@kernel("b1(f8[:,:,:,::1], f8[:,:,::1], f8[::1], f8, i4[:,::1], i4[:,:,::1], f8[:,:,::1])")
+class Descent(NamedTuple):
+    """What `optimise` fills in. Only some discounts have all values kept, which saves memory.
+
+    Attributes:
+        policies, values: `[n, s, k]`, at the discount g whose `slots[g]` is k.
+        extremes: `[n, 2, g]`, the lowest and the highest value over the states.
+        distinct, owners: `[i, s]` and `[i]`, each new policy and its model. They need room for
+            one at each discount.
+        which: `[n, g]`, the i of each optimal policy.
+    """
+
+    policies: Ints
+    values: Floats
+    extremes: Floats
+    distinct: Ints
+    owners: Ints
+    which: Ints
+
+
+_f8 = numba.float64
+_i4 = numba.int32
+_i8 = numba.int64
+_DESCENT = record(
+    Descent, _i4[:, :, ::1], _f8[:, :, ::1], _f8[:, :, ::1], _i4[:, ::1], _i8[::1], _i8[:, ::1]
+)
+
+
+@helper
+def _extremes(values: Floats, extremes: Floats) -> None:
+    lowest = load(values, 0)
+    highest = lowest
+    for s in range(1, len(values)):
+        lowest = smaller(lowest, load(values, s))
+        highest = larger(highest, load(values, s))
+    store(lowest, extremes, 0)
+    store(highest, extremes, 1)
+
+
+@kernel(_i8(_f8[:, :, :, ::1], _f8[:, :, ::1], _f8[::1], _i8[::1], _f8, _i4[:, ::1], _DESCENT))
 def optimise(
-    P: Floats, R: Floats, gammas: Floats, tie: float, start: Ints, policies: Ints, optimal: Floats
-) -> bool:
-    """Fill `policies[n, s, g]` and `optimal[n, s, g]`, from the last discount to the first.
+    P: Floats, R: Floats, gammas: Floats, slots: Ints, tie: float, start: Ints, out: Descent
+) -> int:
+    """Fill `out` from the last discount to the first. `slots[g]` is -1 if g is not to be kept.
 
     Each discount starts from the policy of the one before, and keeps its action unless another is
     better by the relative margin `tie`. A lane moves on when its own policy is stable, whatever its
-    neighbours do. Returns false if some model did not converge.
+    neighbours do. Returns the number of distinct policies, or -1 if a model did not converge.
     """
+    policies, optimal, all_extremes, distinct, owners, which = out
     n, S, A = R.shape
     rows = np.empty((S * A, S + 1, LANES))
     gain = np.empty((S * A + 1, LANES))
     own = np.empty((S, S + 1, LANES))
     factors = np.empty((S, S + 1, LANES))
     values = np.empty((S, LANES))
+    extremes = np.empty((2, LANES))
     gamma = np.empty((1, LANES))
     policy = np.empty((S, LANES), np.int32)
     position = np.empty(LANES, np.int64)  # Each lane's place in `gammas`, and -1 once it is done.
     steps = np.empty(LANES, np.int64)
+    n_distinct = 0
     for first in range(0, n, LANES):
         width = min(LANES, n - first)
         n_unfinished = width
@@ -156,6 +200,7 @@ def optimise(
         while n_unfinished:
             _solve(own, gamma, factors, values)
             _gains(rows, own, gamma, values, tie, gain)
+            _extremes(values, extremes)
             for lane in range(width):
                 g = position[lane]
                 model = first + lane
@@ -163,7 +208,7 @@ def optimise(
                 if g >= 0 and can_improve:
                     steps[lane] += 1
                     if steps[lane] > _SPARE_STEPS + _STEPS_PER_PAIR * S * A:
-                        return False
+                        return -1
                     for s in range(S):
                         best = 0
                         for a in range(1, A):
@@ -173,12 +218,22 @@ def optimise(
                             policy[s, lane] = best
                             _place(P, R, model, s, best, own, s, lane)
                 elif g >= 0:
-                    for s in range(S):
-                        policies[model, s, g] = policy[s, lane]
-                        optimal[model, s, g] = values[s, lane]
+                    for s in range(S if slots[g] >= 0 else 0):
+                        policies[model, s, slots[g]] = policy[s, lane]
+                        optimal[model, s, slots[g]] = values[s, lane]
+                    all_extremes[model, 0, g] = extremes[0, lane]
+                    all_extremes[model, 1, g] = extremes[1, lane]
+                    if steps[lane] or g == len(gammas) - 1:
+                        for s in range(S):
+                            distinct[n_distinct, s] = policy[s, lane]
+                        owners[n_distinct] = model
+                        which[model, g] = n_distinct
+                        n_distinct += 1
+                    else:
+                        which[model, g] = which[model, g + 1]
                     position[lane] = g - 1
                     gamma[0, lane] = gammas[max(g - 1, 0)]
                     steps[lane] = 0
                     if g == 0:
                         n_unfinished -= 1
-    return True
+    return n_distinct

@@ -34,6 +34,19 @@ class DistinctPolicies(NamedTuple):
     which: Ints
 
 
+class Trace(NamedTuple):
+    """Optimal plans at many discounts, in brief.
+
+    Attributes:
+        kept: The whole plans, at a few of the discounts.
+        extremes: `[n, 2, g]`, the lowest and the highest value over the states.
+    """
+
+    kept: Plans
+    extremes: Floats
+    distinct: DistinctPolicies
+
+
 def kernel_arrays(stack: Stack) -> tuple[Floats, Floats]:
     """P and R as kernels take them: contiguous, with reward -∞ for a missing action."""
     P = np.require(stack.P, float, ["C", "W"])
@@ -47,25 +60,45 @@ def solve_stack(stack: Stack, gammas: Any, start: Ints | None = None) -> Plans:
     The work runs from the last discount down, from `start[n, s]` or the greedy policy. On a tie,
     a discount therefore keeps the action of the next larger one.
     """
+    return trace_stack(stack, gammas, np.arange(len(gammas)), start).kept
+
+
+def trace_stack(stack: Stack, gammas: Any, kept: Ints, start: Ints | None = None) -> Trace:
+    """As `solve_stack`, with whole plans only at the distinct positions `kept` among `gammas`."""
     gammas = np.array(gammas, float)
     check_scale(stack.R, gammas.max())
     P, R = kernel_arrays(stack)
     start = np.array(R.argmax(axis=2) if start is None else start, np.int32, order="C")
-    shape = (len(stack), stack.n_states, len(gammas))
-    policies = np.empty(shape, np.int32)
-    values = np.empty(shape)
-    if is_small(stack.n_states):
-        from study.kernels.policies import optimise
+    if not is_small(stack.n_states):
+        plans = [_descend(mdp, gammas, first) for mdp, first in zip(stack, start, strict=True)]
+        policies, values = map(np.stack, zip(*plans, strict=True))
+        extremes = np.stack([values.min(axis=1), values.max(axis=1)], axis=1)
+        whole = Plans(policies.take(kept, axis=2), values.take(kept, axis=2))
+        return Trace(whole, extremes, distinct_policies(policies))
 
-        levels = stack.far_levels[:, None, None]
-        if not optimise(P, R - levels, gammas, TIE, start, policies, values):
-            raise NotCertified("Policy iteration did not converge.")
-        far = np.flatnonzero(levels)
-        values[far] += levels[far] / (1 - gammas)
-    else:
-        for n, mdp in enumerate(stack):
-            policies[n], values[n] = _descend(mdp, gammas, start[n])
-    return Plans(policies, values)
+    from study.kernels.policies import Descent, optimise
+
+    n, S = start.shape
+    G = len(gammas)
+    slots = np.full(G, -1)
+    slots[kept] = np.arange(len(kept))
+    out = Descent(
+        policies=np.empty((n, S, len(kept)), np.int32),
+        values=np.empty((n, S, len(kept))),
+        extremes=np.empty((n, 2, G)),
+        distinct=np.empty((n * G, S), np.int32),
+        owners=np.empty(n * G, np.int64),
+        which=np.empty((n, G), np.int64),
+    )
+    levels = stack.far_levels[:, None, None]
+    n_distinct = optimise(P, R - levels, gammas, slots, TIE, start, out)
+    if n_distinct < 0:
+        raise NotCertified("Policy iteration did not converge.")
+    far = np.flatnonzero(levels)
+    out.values[far] += levels[far] / (1 - gammas[kept])
+    out.extremes[far] += levels[far] / (1 - gammas)
+    distinct = DistinctPolicies(out.owners[:n_distinct], out.distinct[:n_distinct], out.which)
+    return Trace(Plans(out.policies, out.values), out.extremes, distinct)
 
 
 def solve_model(mdp: MDP, gammas: Any) -> Ints:

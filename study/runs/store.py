@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from secrets import token_hex
 from typing import Any
 from urllib.parse import parse_qs, urlencode
-from uuid import uuid4
 
 from pyarrow import ArrowException, fs
 
@@ -91,23 +91,12 @@ class Store:
             with ThreadPoolExecutor(1) as thread:
                 thread.submit(self._upload, name, data).result()
             return
-        target = Path(self.path(name))
-        target.parent.mkdir(parents=True, exist_ok=True)
-        temporary = target.with_name(f"{TEMPORARY}{uuid4().hex}")
+        target = self.path(name)
         try:
-            with temporary.open("xb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            temporary.replace(target)
-        finally:
-            temporary.unlink(missing_ok=True)
-        if os.name == "posix":
-            folder = os.open(target.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+            _replace_durably(target, data)
+        except FileNotFoundError:
+            Path(target).parent.mkdir(parents=True, exist_ok=True)
+            _replace_durably(target, data)
 
     def _upload(self, name: str, data: Any) -> None:
         with self.filesystem.open_output_stream(self.path(name), compression=None) as stream:
@@ -115,6 +104,27 @@ class Store:
 
     def delete(self, name: str) -> None:
         self.filesystem.delete_file(self.path(name))
+
+
+def _replace_durably(target: str, data: Any) -> None:
+    """Paths stay text, since pathlib would double what a large cluster's driver pays for a file."""
+    folder = target.rpartition("/")[0]
+    temporary = f"{folder}/{TEMPORARY}{token_hex(16)}"
+    try:
+        with open(temporary, "xb") as file:  # noqa: PTH123
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, target)  # noqa: PTH105
+    except BaseException:
+        Path(temporary).unlink(missing_ok=True)
+        raise
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 @cache
