@@ -8,10 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from math import ceil
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import matplotlib as mpl
+from fontTools import subset
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from analysis.claims import Claim
 from analysis.style import PANEL_INCHES, STYLE, equalise
@@ -21,6 +25,9 @@ from study.runs.store import Store
 REPORT = "report.html"
 _FIGURE_KINDS = ("png", "pdf")
 _FIGURE_NAME = r"[\w-]{1,150}"
+_PNG_OPTIONS = {"compress_level": 3}
+_LAYOUT_TABLES = ("GSUB", "GPOS", "GDEF", "MATH", "kern")
+"""A PDF places each glyph itself, and cutting these down would take a third of a report's time."""
 _TEMPLATES = Environment(
     loader=PackageLoader("analysis"), autoescape=True, undefined=StrictUndefined
 )
@@ -151,17 +158,27 @@ def _draw(plot: Plot) -> dict[str, bytes]:
     """The figure as each kind of file."""
     columns = _n_columns(plot)
     rows = ceil(len(plot.panels) / columns)
-    files = {}
     with mpl.rc_context(STYLE):
-        figure = Figure((PANEL_INCHES[0] * columns, PANEL_INCHES[1] * rows), layout="constrained")
+        size = (PANEL_INCHES[0] * columns, PANEL_INCHES[1] * rows)
+        figure = Figure(size, dpi=STYLE["savefig.dpi"], layout="none")
+        FigureCanvasAgg(figure)
         axes = [figure.add_subplot(rows, columns, i + 1) for i in range(len(plot.panels))]
         for draw, ax in zip(plot.panels, axes, strict=True):
             draw(ax=ax)
         if plot.same_scale:
             equalise(axes)
-        for kind in _FIGURE_KINDS:
-            file = io.BytesIO()
-            figure.savefig(file, format=kind)
-            figure.set_layout_engine("none")  # The first file has settled the layout.
-            files[kind] = file.getvalue()
-    return files
+        # Left to `savefig`, the layout would cost an extra drawing for each file.
+        ConstrainedLayoutEngine().execute(figure)
+        return {"png": _saved(figure, "png", pil_kwargs=_PNG_OPTIONS), "pdf": _as_pdf(figure)}
+
+
+def _as_pdf(figure: Figure) -> bytes:
+    dropped = [*subset.Options().drop_tables, *_LAYOUT_TABLES]
+    with patch.object(subset.Options, "_drop_tables_default", dropped, create=True):
+        return _saved(figure, "pdf")
+
+
+def _saved(figure: Figure, kind: str, **options: Any) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format=kind, **options)
+    return file.getvalue()

@@ -1,8 +1,10 @@
 """The `shallowplan` command. Each command imports what it needs, so the short ones are quick."""
 
+import gc
 import json
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, CycloptsError, Parameter
@@ -14,6 +16,9 @@ from study.experiments.catalog import PAPER, PAPER_SUMMARY, STUDIES
 if TYPE_CHECKING:
     from cluster.job import Job
     from study.runs.store import Store
+
+_OBJECTS_PER_COLLECTION = 100_000
+"""At Python's default of 700, collecting garbage takes a sixth of the imports and the figures."""
 
 app = App(
     name="shallowplan",
@@ -65,7 +70,10 @@ def run(
 
     # Other commands hold no Ray and no lock, so a signal may end them on the spot.
     with stopping_on_signals():
-        execute(request, address, workers, name_tables if no_report else publish)
+        if no_report:
+            execute(request, address, workers, name_tables)
+        else:
+            execute(request, address, workers, publish, lambda: import_module("analysis.publish"))
 
 
 @app.command
@@ -300,6 +308,14 @@ def _complain(error: object) -> None:
     """Messages quote users' files, whose control characters must not reach the terminal."""
     text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(error))
     print(f"Error: {text}", file=sys.stderr)
+
+
+def launch() -> int:
+    """`main` as a process of its own."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    code = main()
+    gc.freeze()  # Python would collect several times more as it exits.
+    return code
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -3,7 +3,7 @@
 import logging
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -22,8 +22,15 @@ _CONNECT_SECONDS = 10
 
 
 @contextmanager
-def connect(address: str | None = None, workers: int | None = None) -> Iterator[None]:
-    """Be connected inside the block. A connection made here is closed afterwards."""
+def connect(
+    address: str | None = None,
+    workers: int | None = None,
+    meanwhile: Callable[[], object] = lambda: None,
+) -> Iterator[None]:
+    """Be connected inside the block. A connection made here is closed afterwards.
+
+    `meanwhile` is called while a private Ray starts, which leaves the driver a second to spare.
+    """
     # Under `uv run`, Ray would upload the whole working directory.
     os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
     import ray
@@ -41,7 +48,7 @@ def connect(address: str | None = None, workers: int | None = None) -> Iterator[
     with ExitStack() as stack:
         if not started:
             if address == "local":
-                stack.enter_context(private_settings())
+                stack.enter_context(private_settings(meanwhile))
             stack.callback(_disconnect)
             with keeping_sigterm_handler():
                 if address == "local":

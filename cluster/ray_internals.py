@@ -6,8 +6,11 @@ Ray is imported inside the functions, because it reads some of its settings on i
 import logging
 import os
 import secrets
+import shlex
 import signal
-from collections.abc import Iterator
+import sys
+import time
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from tempfile import TemporaryDirectory
@@ -29,6 +32,12 @@ _TUNE_SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",  # Only the older reporter can be silent.
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
+_AGENT_OPTION = "--dashboard_agent_command="
+_IDLE_AGENT = shlex.join([sys.executable, "-I", "-S", "-c", "open(0).read()"])
+"""The raylet needs a process in that role, and closes its input when it ends."""
+_NO_PORT = -1
+_RAYLET_SECONDS = 5
+_RAYLET_POLL_SECONDS = 0.02
 SAMPLER_STATE = (
     "env",
     "_needs_initial_reset",
@@ -40,7 +49,7 @@ SAMPLER_STATE = (
 
 
 @contextmanager
-def private_settings() -> Iterator[None]:
+def private_settings(meanwhile: Callable[[], object]) -> Iterator[None]:
     """Keep a Ray that starts inside the block on loopback, and away from outside addresses.
 
     Ray has no public switch for either. It listens on every interface unless it believes that
@@ -55,9 +64,50 @@ def private_settings() -> Iterator[None]:
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         patch.object(node.Node, "start_api_server", _do_nothing),
         patch.object(node.Node, "start_monitor", _do_nothing),
+        _quick_raylet(meanwhile),
         _short_socket_paths(),
         _token(),
     ):
+        yield
+
+
+@contextmanager
+def _quick_raylet(meanwhile: Callable[[], object]) -> Iterator[None]:
+    """The dashboard's agent would take two seconds to start, and serve nothing that we use.
+
+    Ray would then look for the new node only once a second. If it never comes, Ray says why.
+    """
+    from ray import _raylet
+    from ray._private import services, utils
+    from ray._private.node import Node
+
+    start_node = Node.start_ray_processes
+    start_process = services.start_ray_process
+    port_names = (
+        _raylet.METRICS_AGENT_PORT_NAME,
+        _raylet.METRICS_EXPORT_PORT_NAME,
+        _raylet.DASHBOARD_AGENT_LISTEN_PORT_NAME,
+    )
+
+    def start_with_idle_agent(command: list[str], *args: Any, **kwargs: Any) -> Any:
+        idle = _AGENT_OPTION + _IDLE_AGENT
+        command = [idle if word.startswith(_AGENT_OPTION) else word for word in command]
+        return start_process(command, *args, **kwargs)
+
+    def start_and_wait(node: Any) -> None:
+        for name in port_names:
+            _raylet.persist_port(node.get_session_dir_path(), node.node_id, name, _NO_PORT)
+        with (
+            patch.object(services, "start_ray_process", start_with_idle_agent),
+            patch.object(utils, "get_dashboard_dependency_error", ImportError),
+        ):
+            start_node(node)
+        meanwhile()
+        deadline = time.monotonic() + _RAYLET_SECONDS
+        while time.monotonic() < deadline and not node.get_gcs_client().get_all_node_info():
+            time.sleep(_RAYLET_POLL_SECONDS)
+
+    with patch.object(Node, "start_ray_processes", start_and_wait):
         yield
 
 

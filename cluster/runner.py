@@ -52,6 +52,7 @@ def execute(
     address: str | None,
     workers: int | None,
     after_each: Callable[[Job], None] = lambda job: None,
+    while_ray_starts: Callable[[], object] = lambda: None,
 ) -> None:
     if workers is not None:
         check_count(workers, "workers")
@@ -68,7 +69,7 @@ def execute(
                 each.hold.record(each.manifest)
         waiting = [each for each in runs if each.has_work]
         if waiting:
-            stack.enter_context(connect(address, workers))
+            stack.enter_context(connect(address, workers, while_ray_starts))
         for each in waiting:
             before_work(each)
         for each in runs:

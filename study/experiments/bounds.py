@@ -5,14 +5,19 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import ArrayLike
 
 from study.core.arrays import Floats, Ints
 from study.core.errors import InputError
 from study.discounts.grid import GRID, grid_blackwell
 from study.experiments.proof_steps import divergence, fact_1, lemma_2
 from study.experiments.sources import SweepConfig
-from study.experiments.stacks import Columns, blackwell_of, estimates_of, values_by_discount
+from study.experiments.stacks import (
+    Columns,
+    blackwell_of,
+    estimates_of,
+    values_at,
+    values_by_discount,
+)
 from study.framework.config import Count, Counts, Discount, Discounts
 from study.framework.experiment import Experiment, Unit
 from study.models.stack import Stack
@@ -21,7 +26,7 @@ from study.theory.loss import Parameters, PlanningBounds, bounds_from, max_rewar
 from study.theory.structure import action_variations, span
 
 _MOST_MODELS = 256
-"""In a unit: a third of a second at the default settings, which hides the cost of a task."""
+"""In a unit: a tenth of a second at the default settings, which hides the cost of a task."""
 
 
 class BoundsConfig(SweepConfig):
@@ -79,26 +84,25 @@ def bounds_of_stack(config: BoundsConfig, stack: Stack, estimates: list[Stack]) 
     shallow, shallow_values = solve_stack(stack, gammas, start=farsighted.policies)
     planned = [solve_stack(estimate, gammas)[0] for estimate in estimates]
 
-    def planned_values(discounts: ArrayLike) -> list[Floats]:
-        return [values_by_discount(stack, policies, discounts) for policies in planned]
-
-    blackwell = farsighted.blackwell[:, None]
-    best_at_blackwell = values_by_discount(stack, best, blackwell)
-    shallow_at_blackwell = values_by_discount(stack, shallow, blackwell)
-    planned_at_blackwell = planned_values(blackwell)
-    objective_optimum = solve_stack(stack, [config.evaluation_gamma])[1]
-    shallow_on_objective = values_by_discount(stack, shallow, config.evaluation_gamma)
-    planned_on_objective = planned_values(config.evaluation_gamma)
+    blackwell = farsighted.blackwell
+    best_at_blackwell = values_at(stack, best, blackwell)
+    shallow_at_blackwell = values_at(stack, shallow, blackwell)
+    planned_at_blackwell = [values_at(stack, policies, blackwell) for policies in planned]
+    objective = config.evaluation_gamma
+    objective_optimum = solve_stack(stack, [objective]).values
+    shallow_on_objective = values_at(stack, shallow, objective)
+    planned_on_objective = [values_at(stack, policies, objective) for policies in planned]
+    planned_values = [values_by_discount(stack, policies, gammas) for policies in planned]
     from_best = divergence(stack, shallow, [np.broadcast_to(best, shallow.shape)], config.n_steps)
     from_planned = divergence(stack, shallow, planned, config.n_steps)
     parameters = Parameters(
         gamma=gammas,
-        blackwell=blackwell[:, None],
+        blackwell=blackwell[:, None, None],
         value_variation=span(shallow_values, axis=1)[:, None],
         action_variation=action_variations(stack)[:, None, None],
         horizon_action_variation=from_best.variation,
         empirical_action_variation=from_planned.variation,
-        model_error=_distances(shallow_values, planned_values(gammas)),
+        model_error=_distances(shallow_values, planned_values),
         max_reward=max_reward(stack.R, stack.mask)[:, None, None],
     )
     measured = {
@@ -115,7 +119,7 @@ def bounds_of_stack(config: BoundsConfig, stack: Stack, estimates: list[Stack]) 
         "empirical_transition_ratio": from_planned.ratio,
         "expectation_ratio": lemma_2(stack, shallow, shallow_values, farsighted.policies)[:, None],
     }
-    errors = fact_1(stack, shallow, shallow_values, shallow_at_blackwell, gammas, blackwell[:, 0])
+    errors = fact_1(stack, shallow, shallow_values, shallow_at_blackwell, gammas, blackwell)
     measured["decomposition_error"] = errors.whole[:, None]
     measured["decomposition_tail"] = errors.cut[:, None]
     return measured | vars(parameters) | vars(bounds_from(parameters))

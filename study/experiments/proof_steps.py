@@ -45,13 +45,14 @@ def divergence(stack: Stack, policies: Ints, others: list[Ints], n_steps: int) -
 
 def _follow(chains: Floats, n_steps: int) -> Divergence:
     """The divergence of each pair of transition matrices `chains[k, 2, s, s']`."""
-    variation = _row_distances(chains[:, 0], chains[:, 1]).max(axis=1)
-    excess = np.zeros(len(chains))
-    ratio = np.zeros(len(chains))
+    chains = np.ascontiguousarray(chains.swapaxes(0, 1))
+    variation = _largest_distances(*chains)
+    excess = np.zeros(len(variation))
+    ratio = np.zeros(len(variation))
     reached = chains
     for k in range(2, n_steps + 1):
         reached = reached @ chains
-        distance = _row_distances(reached[:, 0], reached[:, 1]).max(axis=1)
+        distance = _largest_distances(*reached)
         bound = transition_distance_bound(variation, k)
         excess = np.maximum(excess, distance - bound)
         ratio = np.maximum(ratio, distance / np.maximum(bound, _LEAST_DISTANCE))
@@ -116,5 +117,10 @@ def _chains(stack: Stack, policies: Ints) -> Floats:
     return np.take_along_axis(stack.P, policies[:, :, None, None], axis=2)[:, :, 0]
 
 
+def _largest_distances(chains: Floats, others: Floats) -> Floats:
+    """Over the rows of `chains[k, s, s']`. NumPy reduces a short last axis slowly."""
+    return np.ascontiguousarray(_row_distances(chains, others).T).max(axis=0)
+
+
 def _row_distances(rows: Floats, others: Floats) -> Floats:
-    return np.abs(rows - others).sum(axis=-1)
+    return np.einsum("...j->...", np.abs(rows - others))  # Faster than `sum` on a short axis.

@@ -10,7 +10,7 @@ from study.core.streams import Purpose, stream
 from study.discounts.path import blackwell_stack
 from study.discounts.results import Blackwell
 from study.models.stack import Stack
-from study.planning.batch import evaluate_stack, solve_stack
+from study.planning.batch import distinct_policies, evaluate_stack, solve_stack
 from study.sampling.repeats import estimate_each
 from study.theory.structure import SUM_ROUNDING
 
@@ -27,6 +27,13 @@ def values_by_discount(stack: Stack, policies: Ints, discounts: ArrayLike) -> Fl
     owner = np.arange(n).repeat(G)
     values = evaluate_stack(stack, owner, rows, np.broadcast_to(discounts, (n, G)).ravel())
     return values.reshape(n, G, S).transpose(0, 2, 1)
+
+
+def values_at(stack: Stack, policies: Ints, discounts: ArrayLike) -> Floats:
+    """The same at one discount for each model, where a policy that repeats is evaluated once."""
+    owner, distinct, which = distinct_policies(policies)
+    values = evaluate_stack(stack, owner, distinct, np.broadcast_to(discounts, len(stack))[owner])
+    return values.T.take(which, axis=1).swapaxes(0, 1)
 
 
 def estimates_of(stack: Stack, ids: range, n_samples: int, seed: int) -> Stack:
