@@ -1,15 +1,18 @@
 """The clocks that the parts share."""
 
+import os
 import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 from statistics import median
 from threading import Thread
 from typing import NamedTuple
 
 import psutil
 
+ROOT = Path(__file__).parent.parent
 WORKERS = 2
 SAMPLING_SECONDS = 0.5
 """Memory is read this seldom, so that reading it takes little from the command."""
@@ -38,11 +41,13 @@ def side_by_side(rounds, **contestants):
     return {name: median(turns) for name, turns in times.items()}
 
 
-def command(*arguments, env=None):
-    """The `Cost` of running `shallowplan` with these arguments."""
+def command(*arguments, checkout=ROOT, **variables):
+    """The `Cost` of running a checkout's `shallowplan`, with further environment variables."""
+    env = os.environ | {"PYTHONPATH": str(checkout)} | variables
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     started = time.perf_counter()
     driver = subprocess.Popen(
-        [sys.executable, "-m", "cluster", *map(str, arguments)],
+        [sys.executable, "-P", "-m", "cluster", *map(str, arguments)],
         env=env,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from copy import deepcopy
 
 import nbformat
 import pytest
@@ -43,7 +44,28 @@ def test_the_tutorial_goes_from_a_csv_to_a_discount(capsys, tmp_path):
     assert (tmp_path / "runs/machine/report.html").exists()
 
 
-def test_the_notebook_runs(monkeypatch):
+def test_the_practitioners_notebook_reaches_its_stored_answers():
+    stored = nbformat.read(EXAMPLES / "log_to_decision.ipynb", 4)
+    fresh = NotebookClient(deepcopy(stored), resources={"metadata": {"path": EXAMPLES}}).execute()
+
+    def printed(notebook):
+        outputs = (output for cell in notebook.cells for output in cell.get("outputs", []))
+        return "".join(output.get("text", "") for output in outputs)
+
+    assert printed(fresh) == printed(stored)
+    assert "Verdict: better" in printed(fresh)
+
+
+@pytest.mark.parametrize("door", ["diagnose", "recommend"])
+def test_the_readme_quotes_real_answers(door, capsys):
+    readme = ROOT / "README.md"
+    (block,) = [text for text in blocks(readme, "console") if f"shallowplan {door}" in text]
+    command, *quoted = block.splitlines()
+    assert main(shlex.split(command)[2:]) == 0
+    assert capsys.readouterr().out.replace("\n", " ").startswith(" ".join(quoted))
+
+
+def test_the_notebook_of_a_sweep_runs(monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", ray.get_runtime_context().gcs_address)
     monkeypatch.delenv("MPLBACKEND")
     notebook = NotebookClient(nbformat.read(EXAMPLES / "observability.ipynb", 4)).execute()
