@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from study.core.errors import InputError
+from study.core.wording import plural
 
 # The last two come from a zip file that is encrypted, or that holds nothing.
 _UNPACKING_ERRORS = (
@@ -70,5 +71,4 @@ def ignored_note(noun: str, names: list[str]) -> list[str]:
     """The note that names the columns, arrays or sheets that were not read, if there are any."""
     if not names:
         return []
-    plural = "s" if len(names) > 1 else ""
-    return [f"Ignored {noun}{plural}: {', '.join(names)}."]
+    return [f"Ignored {plural(noun, len(names))}: {', '.join(names)}."]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from study.core.errors import InputError
+from study.core.wording import counted
 from study.models.mdp import MDP
 from study.models.problem import Problem
 from study.models.stack import Stack
@@ -92,7 +93,8 @@ def _choose(models: Sequence[MDP], index: int | None) -> MDP:
     if index is not None and 0 <= index < len(models):
         return models[index]
     raise InputError(
-        f"It holds {len(models)} models. Choose one by its index, from 0 to {len(models) - 1}."
+        f"It holds {counted(len(models), 'model')}. "
+        f"Choose one by its index, from 0 to {len(models) - 1}."
     )
 
 

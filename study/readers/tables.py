@@ -1,6 +1,5 @@
 """Long tables: one row for each transition of a model."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import pandas as pd
 
 from study.core.arrays import Bools, Floats, Ints
 from study.core.limits import MAX_PAIRS, require_count, require_memory
+from study.core.wording import listed
 from study.models.entries import Entries
 from study.models.problem import END, Problem
 from study.readers.layout import Chosen
@@ -37,7 +37,6 @@ class _Steps:
     reward: Floats
     state_names: list[Any]
     action_names: list[Any]
-    notes: list[str]
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -83,7 +82,7 @@ def _steps(sheet: Sheet, reward: Floats) -> _Steps:
         successor = np.where(terminated, len(states), successor)
         states = [*states, END]
     require_count(len(states) * len(actions), MAX_PAIRS, "state-action pairs")
-    return _Steps(state * len(actions) + action, successor, reward, states, actions, sheet.notes)
+    return _Steps(state * len(actions) + action, successor, reward, states, actions)
 
 
 def read_table(source: Path | pd.DataFrame, chosen: Chosen) -> list[Problem]:
@@ -118,12 +117,6 @@ def read_table(source: Path | pd.DataFrame, chosen: Chosen) -> list[Problem]:
     ]
 
 
-def _listed(items: Ints, describe: Callable[[Any], str]) -> str:
-    rest = len(items) - _MOST_LISTED
-    more = f" and {rest:,} more" if rest > 0 else ""
-    return ", ".join(map(describe, items[:_MOST_LISTED])) + more
-
-
 def _model(table: _Table, rows: Ints, outcome: str) -> Problem:
     """The model of some rows. `outcome` names them in messages."""
     sheet = table.sheet
@@ -131,20 +124,20 @@ def _model(table: _Table, rows: Ints, outcome: str) -> Problem:
     A = steps.shape[1]
     pair = steps.pair[rows]
     mask = given_pairs(pair, steps.shape)
-    notes = list(steps.notes)
+    notes = list(sheet.notes)
     if len(lacking := np.flatnonzero(table.offered & ~mask)):
-        named = _listed(lacking, steps.describe_pair)
+        named = listed(lacking, _MOST_LISTED, steps.describe_pair)
         notes.append(f"Pairs that other outcomes have are missing{outcome}: {named}.")
     acts = mask.any(axis=1)
     terminal = np.flatnonzero(~acts)
     mask[terminal, 0] = True
-    listed = Entries(
+    given = Entries(
         pair, steps.successor[rows], table.probability[rows], steps.reward[rows], steps.shape
     )
-    entries = with_rests(listed, terminal * A)
+    entries = with_rests(given, terminal * A)
     # A misspelt state would end up terminal, so the result lists them.
-    if len(unmarked := terminal[[steps.state_names[s] != END for s in terminal]]):
-        named = _listed(unmarked, lambda s: str(steps.state_names[s]))
+    if unmarked := [steps.state_names[s] for s in terminal if steps.state_names[s] != END]:
+        named = listed(unmarked, _MOST_LISTED)
         notes.append(f"States that are only ever reached are terminal: {named}.")
     if table.start is None:
         start = acts / acts.sum()

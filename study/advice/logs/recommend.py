@@ -13,9 +13,9 @@ from study.advice.logs.markov import markov_test, one_step_longer
 from study.advice.logs.next_data import more_rows_needed
 from study.advice.logs.question import Question
 from study.advice.logs.result import Markov, Recommendation
-from study.advice.wording import listed
 from study.core.arrays import Ints, Rng
 from study.core.validation import check_count
+from study.core.wording import listed
 from study.planning.objective import Objective
 from study.readers.logs import Log
 

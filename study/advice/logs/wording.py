@@ -6,7 +6,7 @@ import pandas as pd
 
 from study.advice.logs.findings import FEWEST_ROWS
 from study.advice.logs.result import Recommendation
-from study.advice.wording import listed
+from study.core.wording import counted, listed, printable
 from study.discounts.results import show_discount
 from study.planning.objective import Objective
 
@@ -17,7 +17,7 @@ def describe_recommendation(found: Recommendation) -> list[str]:
     """One paragraph to an item. The first two are the decision and its ground."""
     parts = _decision, _policy, _state, _discount, _next_data
     paragraphs = [paragraph for part in parts for paragraph in part(found)]
-    return [*paragraphs, *(f"Note: {listed([note])}" for note in found.notes)]
+    return [*paragraphs, *(f"Note: {printable(note)}" for note in found.notes)]
 
 
 def _is_unmended(found: Recommendation) -> bool:
@@ -27,7 +27,7 @@ def _is_unmended(found: Recommendation) -> bool:
 def _decision(found: Recommendation) -> Iterator[str]:
     size = f"{found.n_transitions:,} steps"
     if found.n_episodes:
-        size += f" in {found.n_episodes:,} episode{'s' * (found.n_episodes != 1)}"
+        size += f" in {counted(found.n_episodes, 'episode')}"
     objective = Objective(found.discount, found.average, found.steps)
     measure = objective.describe("cost" if found.is_cost else "reward")
     logged = f"From the logged starts, {measure} is {found.logged_value:.4g} as logged"
@@ -57,7 +57,7 @@ def _policy(found: Recommendation) -> Iterator[str]:
     yield f"{title}{when}, as action in state: {listed(choices, _LISTED_STATES)}."
     yield (
         f"It departs from the most logged action in {found.n_changed_states:,} of"
-        f" {len(found.policy):,} states. Its method is {found.method}."
+        f" {counted(len(found.policy), 'state')}. Its method is {found.method}."
     )
 
 
@@ -105,9 +105,10 @@ def _next_data(found: Recommendation) -> Iterator[str]:
     elif found.verdict == "unproven":
         yield "No improvement is in sight, so more steps like these are unlikely to show one."
     if len(found.log_next):
-        untried = (found.log_next.samples == 0).any()
-        hint = " If an action is not possible in a state, say so with --allowed." * int(untried)
-        yield f"Most worth logging next: {_pairs(found.log_next)}.{hint}"
+        advice = f"Most worth logging next: {_pairs(found.log_next)}."
+        if (found.log_next.samples == 0).any():
+            advice += " If an action is not possible in a state, say so with --allowed."
+        yield advice
 
 
 def _pairs(table: pd.DataFrame) -> str:

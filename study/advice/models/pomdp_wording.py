@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from study.advice.models.answer import Basics
 from study.advice.models.pomdp_answer import HistoryRow, Optimum, PartialView, SkippedHistory
-from study.advice.wording import listed
+from study.core.wording import listed
 from study.discounts.results import show_discount
 
 

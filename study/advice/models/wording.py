@@ -10,7 +10,7 @@ from study.advice.models.decision import (
     per_pair,
 )
 from study.advice.models.pomdp_wording import describe_memories
-from study.advice.wording import listed
+from study.core.wording import listed
 from study.discounts.results import Probe, set_aside_note, show_discount
 from study.planning.loss import VALUE_ROUNDING
 

@@ -11,6 +11,7 @@ from lark import Lark, Token, Transformer, UnexpectedInput
 from study.core.arrays import Floats, Ints
 from study.core.errors import InputError
 from study.core.limits import require_count
+from study.core.wording import counted
 
 WILDCARD = "*"
 _NUMBER = re.compile(r"([+-][ \t]*)?([0-9]++\.?+[0-9]*+|\.[0-9]++)([eE][+-]?[0-9]++)?")
@@ -64,7 +65,7 @@ class Statement:
         numbers = np.array(self.words, float)
         if len(numbers) != count:
             raise self.fault(
-                f"{self.keyword}: needs {count:,} numbers here, but has {len(numbers):,}"
+                f"{self.keyword}: needs {counted(count, 'number')} here, but has {len(numbers):,}"
             )
         if not np.isfinite(numbers).all():
             raise self.fault("a number is too large")

@@ -7,6 +7,7 @@ import numpy as np
 
 from study.core.arrays import Bools
 from study.core.errors import InputError, unknown
+from study.core.wording import counted
 from study.readers.layout import bare
 from study.readers.logs.bins import EVERY_COLUMN, Rule, edges_of, range_names
 from study.readers.sheets import cells
@@ -96,7 +97,7 @@ class Labeller:
             codes.append(np.full(len(chosen), MISSING))
             codes[-1][chosen] = np.digitize(numbers, edges)
         self.sheet.notes.append(
-            f"{self.sheet.headers[keys[0]]} was cut into {len(edges) + 1} bins."
+            f"{self.sheet.headers[keys[0]]} was cut into {counted(len(edges) + 1, 'bin')}."
         )
         return Ids(codes, range_names(edges))
 

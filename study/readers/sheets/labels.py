@@ -11,6 +11,7 @@ import pandas as pd
 
 from study.core.arrays import Bools, Ints
 from study.core.errors import InputError
+from study.core.wording import counted
 from study.readers.sheets.sheet import Sheet
 
 _INTEGER = re.compile(r"[+-]?(0|[1-9]\d{0,17})")
@@ -44,7 +45,8 @@ def state_keys(sheet: Sheet) -> list[list[str]]:
         return [[key] for key in state]
     if len(following) != len(state):
         raise InputError(
-            f"The state has {len(state)} columns and the next state has {len(following)}. "
+            f"The state has {counted(len(state), 'column')} "
+            f"and the next state has {len(following)}. "
             "Name as many for each, as in --column state=x,y --column next_state=x2,y2."
         )
     return [list(keys) for keys in zip(state, following, strict=True)]
