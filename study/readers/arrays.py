@@ -17,6 +17,7 @@ from study.models.pomdp import POMDP
 from study.models.problem import END, Problem
 from study.models.stack import Stack
 from study.readers.array_names import CSR, OF_ONE_MODEL, PAIR_LISTS, renaming_note, their_names
+from study.readers.costs import negated
 from study.readers.files import ignored_note
 from study.readers.layout import Axes, Layout
 from study.readers.listed_arrays import from_next_states, from_pair_lists, holds_next_states
@@ -110,8 +111,8 @@ def _rewards(arrays: Mapping[str, Any]) -> Any:
         return _numeric(arrays["R"], "R")
     cost = _numeric(arrays["cost"], "cost")
     if isinstance(cost, list):
-        return [-matrix.astype(float) for matrix in cost]
-    return 0 - cost.astype(float)  # Unlike -cost, this makes no -0.0.
+        return [negated(matrix.astype(float)) for matrix in cost]
+    return negated(cost.astype(float))
 
 
 def _refuse_other_orders(shape: tuple[int, ...]) -> None:

@@ -18,6 +18,7 @@ from study.core.arrays import Bools, Floats, Ints
 from study.core.errors import InputError
 from study.core.validation import as_floats
 from study.models.mdp import MDP
+from study.readers.costs import negated
 from study.readers.files import naming
 from study.readers.layout import ColumnNames, chosen_names
 from study.readers.logs import Log
@@ -62,17 +63,16 @@ def read_rewards(source: Any, log: Log) -> Floats:
     with naming(source):
         listed = _read(source, log, ("state", "action", "reward"))
         sheet = listed.sheet
-        name = "cost" if sheet.has("cost") else "reward"
+        name = sheet.payment
         is_given = ~cells.is_empty(sheet, name)
-        paid = np.full(len(is_given), np.nan)
-        paid[is_given] = cells.numbers(sheet.where(is_given, [name]), [name])[0]
+        paid = cells.numbers_where(sheet, name, is_given)
         rows = np.flatnonzero(is_given & listed.is_matched)
         pairs = listed.state[rows], listed.action[rows]
         known = np.full((log.n_states, log.n_actions), np.nan)
         known[pairs] = paid[rows]
         if (differs := known[pairs] != paid[rows]).any():
             raise sheet.fault(rows[differs.argmax()], f"another row gives this pair another {name}")
-    return 0 - known if name == "cost" else known
+    return negated(known) if name == "cost" else known
 
 
 def read_allowed(source: Any, log: Log) -> Bools:

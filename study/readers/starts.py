@@ -20,13 +20,11 @@ def start_weights(sheet: Sheet) -> Floats | None:
     except InputError:
         pass
     is_given = ~cells.is_empty(sheet, "start")
-    given = sheet.where(is_given, ["start"])
-    if not cells.are_numbers(given, "start", n_inspected=1):
+    if not cells.are_numbers(sheet.where(is_given, ["start"]), "start", n_inspected=1):
         header = sheet.headers["start"]
         sheet.notes.append(f"Ignored column: {header}. It holds no start probabilities.")
         return None
-    weights = np.full(len(is_given), np.nan)
-    weights[is_given] = cells.numbers(given, ["start"])[0]
+    weights = cells.numbers_where(sheet, "start", is_given)
     if (weights < 0).any():
         raise sheet.fault((weights < 0).argmax(), "the start probability is negative")
     return weights

@@ -12,6 +12,7 @@ from study.core.limits import MAX_PAIRS, require_count, require_memory
 from study.core.wording import listed
 from study.models.entries import Entries
 from study.models.problem import END, Problem
+from study.readers.costs import negated
 from study.readers.layout import Chosen
 from study.readers.sheets import cells, read_sheet
 from study.readers.sheets.columns import Columns
@@ -88,9 +89,8 @@ def _steps(sheet: Sheet, reward: Floats) -> _Steps:
 def read_table(source: Path | pd.DataFrame, chosen: Chosen) -> list[Problem]:
     """One model, or one for each value of `outcome`, in sorted order."""
     sheet = read_sheet(source, Columns(_REQUIRED, ("outcome", "start"), chosen))
-    is_cost = sheet.has("cost")
-    probability, paid = cells.numbers(sheet, ["probability", "cost" if is_cost else "reward"])
-    steps = _steps(sheet, 0 - paid if is_cost else paid)  # Unlike -paid, this makes no -0.0.
+    probability, paid = cells.numbers(sheet, ["probability", sheet.payment])
+    steps = _steps(sheet, negated(paid) if sheet.has("cost") else paid)
     if (probability < 0).any():
         row = (probability < 0).argmax()
         state, action = steps.names_of(steps.pair[row])

@@ -13,6 +13,7 @@ from study.readers.cassandra.headings import read_headings
 from study.readers.cassandra.probabilities import read_probabilities
 from study.readers.cassandra.rewards import read_rewards
 from study.readers.cassandra.syntax import parse
+from study.readers.costs import negated
 from study.readers.files import read_text
 from study.readers.layout import Layout
 
@@ -45,7 +46,7 @@ def from_text(text: str) -> Problem:
         emissions = read_probabilities(tables["O"], headings, headings.observations, "observation")
     paid = read_rewards(tables["R"], headings, transitions, emissions)
     if headings.is_cost:
-        paid = 0 - paid  # Unlike -paid, this makes no -0.0.
+        paid = negated(paid)
 
     shape = (len(states), len(actions))
     problem = Problem(

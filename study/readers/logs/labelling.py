@@ -118,9 +118,7 @@ class Labeller:
 
     def _count_distinct(self, key: str) -> tuple[int, int]:
         """The distinct cells in the first rows, and the number of those rows."""
-        column = self.sheet.frame[key].iloc[:_INSPECTED_ROWS]
-        if column.dtype.kind not in "biuf":
-            column = column.map(str) if cells.holds_lists(column) else column
+        column = cells.hashable(self.sheet.frame[key].iloc[:_INSPECTED_ROWS])
         return column.nunique(), len(column)
 
     def _has_fractions(self, key: str) -> bool:

@@ -65,8 +65,7 @@ def _episodes(sheet: Sheet) -> Ints | None:
     for key in sheet.keys("episode"):
         if (is_empty := cells.is_empty(sheet, key)).any():
             raise sheet.fault(is_empty.argmax(), f"the {key} is empty")
-        column = sheet.frame[key]
-        codes, distinct = pd.factorize(column.map(str) if cells.holds_lists(column) else column)
+        codes, distinct = pd.factorize(cells.hashable(sheet.frame[key]))
         values = pd.Series(np.asarray(distinct, object))
         numbers = pd.to_numeric(values, errors="coerce")
         sortable = numbers if numbers.notna().all() else values.astype(str)

@@ -13,6 +13,7 @@ import pyarrow as pa
 from study.core.arrays import Bools, Floats, Ints
 from study.core.errors import InputError
 from study.core.limits import MAX_PAIRS, require_count
+from study.readers.costs import negated
 from study.readers.files import naming
 from study.readers.formats import TABLE_FORMATS, format_of, in_words
 from study.readers.layout import ColumnNames, chosen_names
@@ -119,15 +120,14 @@ def _closing_rows(sheet: Sheet) -> Bools:
 
 
 def _rewards(sheet: Sheet, is_closing: Bools) -> Floats:
-    name = "cost" if sheet.has("cost") else "reward"
+    name = sheet.payment
     if not sheet.has(name):
         return np.full(len(sheet.frame), np.nan)
     is_given = ~(is_closing & cells.is_empty(sheet, name))
-    paid = np.zeros(len(sheet.frame))
-    paid[is_given] = cells.numbers(sheet.where(is_given, [name]), [name])[0]
+    paid = cells.numbers_where(sheet, name, is_given, otherwise=0)
     if (unearned := is_closing & (paid != 0)).any():
         raise sheet.fault(unearned.argmax(), f"there is a {name}, but the action is empty")
-    return 0 - paid if name == "cost" else paid  # Unlike -paid, this makes no -0.0.
+    return negated(paid) if name == "cost" else paid
 
 
 def _log(chains: Chains, state_names: list[Any], action_names: list[Any], sheet: Sheet) -> Log:

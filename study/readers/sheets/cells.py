@@ -42,6 +42,13 @@ def numbers(sheet: Sheet, names: Sequence[str]) -> list[Floats]:
     return [values for values, _ in parts.values()]
 
 
+def numbers_where(sheet: Sheet, name: str, is_given: Bools, otherwise: float = np.nan) -> Floats:
+    """The `numbers` of some rows of a column. The other rows are not read."""
+    values = np.full(len(is_given), otherwise, float)
+    values[is_given] = numbers(sheet.where(is_given, [name]), [name])[0]
+    return values
+
+
 def _numbers_and_texts(column: pd.Series) -> tuple[Floats, pd.Series]:
     """The cells that are stored as numbers, with NaN for the others; and those, by position."""
     column = column.reset_index(drop=True)
@@ -170,7 +177,7 @@ def is_empty(sheet: Sheet, name: str, like: str | None = None) -> Bools:
     """
     column = sheet.frame[name]
     empty = column.isna().to_numpy(bool)
-    if column.dtype.kind in "biufmM" or holds_lists(column):
+    if column.dtype.kind in "biufmM" or _holds_lists(column):
         return empty
     empty = empty | (column == "").to_numpy(bool, na_value=False)
     says_nothing = column.isin(_NOTHING).to_numpy(bool)
@@ -184,7 +191,14 @@ def is_empty(sheet: Sheet, name: str, like: str | None = None) -> Bools:
     return empty if are_ids else empty | says_nothing
 
 
-def holds_lists(column: pd.Series) -> bool:
+def hashable(column: pd.Series) -> pd.Series:
+    """With texts in place of lists and arrays, so that equal cells can be found."""
+    return column.map(str) if _holds_lists(column) else column
+
+
+def _holds_lists(column: pd.Series) -> bool:
+    if column.dtype.kind in "biufmM":
+        return False
     first = column.first_valid_index()
     return first is not None and isinstance(column[first], (list, tuple, np.ndarray))
 

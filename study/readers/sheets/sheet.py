@@ -39,6 +39,11 @@ class Sheet:
     def has(self, name: str) -> bool:
         return bool(self.keys(name))
 
+    @property
+    def payment(self) -> str:
+        """The name of the column that says what a row pays."""
+        return "cost" if self.has("cost") else "reward"
+
     def where(self, rows: Bools, keys: list[str]) -> "Sheet":
         """Some rows of some columns. Their places and the notes stay the same."""
         frame = self.frame[keys]

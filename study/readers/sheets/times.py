@@ -37,7 +37,7 @@ def times(sheet: Sheet, name: str) -> Floats:
     if cells.are_numbers(sheet, name, _INSPECTED_ROWS):
         values = cells.numbers(sheet, [name])[0]
         return _as_clock(values - values.min(), values.min())
-    codes, distinct = pd.factorize(column.map(str) if cells.holds_lists(column) else column)
+    codes, distinct = pd.factorize(cells.hashable(column))
     texts = pd.Series(distinct).astype(str)
     readings = _readings(texts)
     n_read = [reading.notna().sum() for reading in readings]
