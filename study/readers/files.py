@@ -21,6 +21,8 @@ _UNPACKING_ERRORS = (
     RuntimeError,
     IndexError,
 )
+_ASSUMED_ENCODINGS = ("cp1252", "latin-1")
+"""Statistical detectors misjudge short files. Latin-1 takes any byte, so none is lost."""
 
 
 @contextmanager
@@ -42,8 +44,11 @@ def check_size(path: Path, limit_mb: int) -> None:
         raise InputError(f"The file has {size:,.0f} MB, and the limit is {limit_mb:,} MB.")
 
 
-def read_text(path: Path, limit_mb: int) -> str:
-    """Unpacked and decoded, with every line ending as a line feed."""
+def read_text(path: Path, limit_mb: int, notes: list[str] | None = None) -> str:
+    """Unpacked and decoded, with every line ending as a line feed.
+
+    If the encoding had to be assumed, that is added to `notes`.
+    """
     # These are slow to import, and most workers read no text.
     from bs4.dammit import UnicodeDammit
     from fsspec.implementations.local import LocalFileSystem
@@ -59,8 +64,13 @@ def read_text(path: Path, limit_mb: int) -> str:
         raise InputError(f"Unpacked, the file is larger than the limit of {limit_mb:,} MB.")
     if not data:
         raise InputError("The file is empty.")
-    # Statistical detectors misjudge short files. Latin-1 takes any byte, so none is lost.
-    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", *_ASSUMED_ENCODINGS])
+    if notes is not None and decoded.original_encoding in _ASSUMED_ENCODINGS:
+        notes.append(
+            "The file is not UTF-8, so it was read as Windows-1252. "
+            "If names look wrong, save it as UTF-8."
+        )
+    text = decoded.unicode_markup or ""
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"Line {line} holds a NUL character. Save the file as plain UTF-8 text.")

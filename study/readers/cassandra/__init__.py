@@ -4,6 +4,7 @@
 like, `probabilities.py` the T and O statements, and `rewards.py` the R statements.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from study.models.entries import Entries
@@ -22,10 +23,12 @@ MAX_FILE_MB = 100
 
 def read_cassandra(path: Path, layout: Layout) -> list[Problem]:
     layout.refuse_names()
-    return [from_text(read_text(path, MAX_FILE_MB))]
+    notes: list[str] = []
+    text = read_text(path, MAX_FILE_MB, notes)
+    return [from_text(text, notes)]
 
 
-def from_text(text: str) -> Problem:
+def from_text(text: str, notes: Sequence[str] = ()) -> Problem:
     """The model of a file's text.
 
     >>> model = from_text("states: dry wet  actions: wait  T: wait uniform  R: * : dry : * 3")
@@ -56,7 +59,7 @@ def from_text(text: str) -> Problem:
         action_names=actions.names,
         discount=headings.discount,
         is_cost=headings.is_cost,
-        notes=headings.notes,
+        notes=[*notes, *headings.notes],
     )
     if headings.observations is None:
         return problem

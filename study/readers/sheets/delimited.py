@@ -25,7 +25,8 @@ _MARKDOWN_RULE = re.compile(r"(?<=\n)[|: ]*+--[-|: ]*+(?=\n)")
 
 
 def read_delimited(path: Path, columns: Columns) -> Sheet:
-    text = read_text(path, MAX_FILE_MB)
+    notes: list[str] = []
+    text = read_text(path, MAX_FILE_MB, notes)
     require_count(text.count("\n"), MAX_ROWS + HEADER_ROWS, "rows")
     header_line, separator, width = _find_header(text, columns)
     # The text may be most of the memory, so each form of it replaces the one before.
@@ -42,7 +43,9 @@ def read_delimited(path: Path, columns: Columns) -> Sheet:
     del data
     if hashed_text:
         _check_hashes(grid, hashed_text, separator, columns)
-    return from_grid(grid, columns, separator)
+    sheet = from_grid(grid, columns, separator)
+    sheet.notes.extend(notes)
+    return sheet
 
 
 def _split_cells(data: bytes, header_line: int, separator: str, width: int) -> pd.DataFrame:
