@@ -92,12 +92,7 @@ def read_allowed(source: Any, log: Log) -> Bools:
         if isinstance(source, (str, os.PathLike, pd.DataFrame)):
             allowed = _allowed_by_table(source, log)
         elif isinstance(source, (Mapping, pd.Series)):
-            rows = [(s, a) for s, actions in source.items() for a in _several(actions, log)]
-            table = pd.DataFrame(rows, columns=["state", "action"], dtype=object)
-            allowed = _allowed_by_table(table, log)
-            empty = [state for state, actions in source.items() if not _several(actions, log)]
-            if empty:
-                raise InputError(f"State {empty[0]} is allowed no action.")
+            allowed = _allowed_by_table(_table_of_actions(source, log), log)
         elif _is_mask(source, log):
             allowed = _by_id(np.asarray(source, bool), log, "allowed actions")
         else:
@@ -137,6 +132,16 @@ def _table_of_rewards(given: Mapping[Any, Any] | pd.Series) -> pd.DataFrame:
         rows.append((key[0] if len(key) == 2 else key[:-1], key[-1], value))
     name = "cost" if getattr(given, "name", None) in ("cost", "costs") else "reward"
     return pd.DataFrame(rows, columns=["state", "action", name], dtype=object)
+
+
+def _table_of_actions(given: Mapping[Any, Any] | pd.Series, log: Log) -> pd.DataFrame:
+    rows = []
+    for state, value in given.items():
+        actions = _several(value, log)
+        if not actions:
+            raise InputError(f"State {state} is allowed no action. Give it at least one.")
+        rows += [(state, action) for action in actions]
+    return pd.DataFrame(rows, columns=["state", "action"], dtype=object)
 
 
 def _several(actions: Any, log: Log) -> list[Any]:

@@ -356,6 +356,7 @@ def test_arrays_go_by_id():
 
 
 def test_allowed_actions_in_every_form():
+    assert read_allowed({(1, "wet"): iter([5])}, shelf()).tolist() == [[1, 1], [0, 1], [1, 1]]
     table = pd.DataFrame({"x": [1], "y": "wet", "action": 5})
     for source in (table, table.assign(action=0, allowed="no"), {(1, "wet"): [5, 9]}):
         assert read_allowed(source, shelf()).tolist() == [[1, 1], [0, 1], [1, 1]]
@@ -370,6 +371,7 @@ def test_allowed_actions_in_every_form():
         (read_rewards, np.zeros((3, 2)), "numbered from 0"),
         (read_allowed, {(1, "wet"): [9], (1, "dry"): 0}, r"\(1, 'wet'\) is allowed no action"),
         (read_allowed, [9], "allowed no action"),
+        (read_allowed, {(1, "wet"): []}, r"\(1, 'wet'\) is allowed no action"),
     ],
 )
 def test_a_side_table_that_does_not_fit_is_refused(read, source, message):
