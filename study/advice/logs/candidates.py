@@ -10,7 +10,6 @@ from study.advice.logs.shrinkage import Shrinkage, fit_shrinkage
 from study.core.arrays import Floats, Ints
 
 DEFAULT = "shrinkage"
-USUAL = "usual action"
 _CAUTION = 0.5
 """The default takes this many posterior deviations off each pair's Q. Scores are flat around it."""
 _PESSIMISM = 1.5
@@ -49,7 +48,7 @@ class Candidates:
             "shorter horizon": self._shrunk(third, _CAUTION, default),
             "much shorter horizon": self._shrunk(tenth, _CAUTION, default),
             "plug-in": self.plug_in(discount, default),
-            USUAL: usual,
+            "usual action": usual,
         }
 
     def plug_in(self, gamma: float, first: Ints) -> Ints:

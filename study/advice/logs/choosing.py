@@ -50,12 +50,14 @@ def choose(folds: Folds, task: Task, gammas: Floats, progress: Progress) -> Choi
     """
     left_out = list(combinations(range(N_FOLDS), 2))
     n_parts = len(left_out) + N_FOLDS + 1
+    # Only the small tallies are kept: five large ones could take most of a long log's memory.
+    alone = [folds.tally([fold]) for fold in range(N_FOLDS)]
     inner: list[list[Scores]] = [[] for _ in range(N_FOLDS)]
     for done, both in enumerate(left_out):
         progress(done, n_parts)
         candidates = Candidates(Estimate(folds.tally(ALL_FOLDS - set(both)), task))
         for unseen, held_out in (both, both[::-1]):
-            judge = Judge(candidates, folds.tally([held_out]), folds.tally(ALL_FOLDS - {unseen}))
+            judge = Judge(candidates, alone[held_out], folds.tally(ALL_FOLDS - {unseen}))
             inner[unseen].append(_scores(judge))
 
     everything = folds.tally(ALL_FOLDS)
@@ -66,7 +68,7 @@ def choose(folds: Folds, task: Task, gammas: Floats, progress: Progress) -> Choi
     for fold in range(N_FOLDS):
         progress(len(left_out) + fold, n_parts)
         candidates = Candidates(Estimate(folds.tally(ALL_FOLDS - {fold}), task))
-        judge = Judge(candidates, folds.tally([fold]), everything)
+        judge = Judge(candidates, alone[fold], everything)
         outer.append(_scores(judge))
         chosen.append(outer[-1][_best_method(inner[fold])])
         policies = _plug_in_policies(candidates, gammas)

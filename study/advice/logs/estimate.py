@@ -90,9 +90,8 @@ class Estimate:
         """`[stage, s]`. `acting(stage)` gives each pair's weight and each state's bonus."""
         if self.task.steps is None:
             weights, bonus = acting(0)
-            return _solved(self._chain(weights), (weights * self.R).sum(axis=1) + bonus, gamma)[
-                None
-            ]
+            paid = (weights * self.R).sum(axis=1) + bonus
+            return _solved(self._chain(weights), paid, gamma)[None]
         values = np.zeros((self.task.steps + 1, len(self.R)))
         for stage in reversed(range(self.task.steps)):
             weights, bonus = acting(stage)

@@ -11,7 +11,7 @@ The posterior mean of Q gives a pair's own rows the weight w = n / (n + k), and 
 other actions of its state.
 
 So with probability 1 - w, planning forgets which action was taken. A single short horizon does the
-same with one probability for all pairs, and also forgets the state, which repairs any engine.
+same with one probability for all pairs. It also forgets the state, and with it any lasting harm.
 """
 
 from dataclasses import dataclass

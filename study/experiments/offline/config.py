@@ -60,8 +60,8 @@ class OfflineConfig(Config):
     def _check(self) -> Self:
         require_count(max(self.n_episodes or [0]), MAX_ROWS, "episodes in one log")
         if not self.models:
-            for key in self.model_fields_set.intersection(_OF_MODELS):
-                raise InputError(f"{key} has no effect without models. Leave it out.")
+            if idle := [key for key in _OF_MODELS if key in self.model_fields_set]:
+                raise InputError(f"{idle[0]} has no effect without models. Leave it out.")
             if not self.worlds:
                 raise InputError("Give at least one world, or models.")
             return self

@@ -86,14 +86,10 @@ class World:
     def optimal_value(self) -> float:
         return self.value(optimal(self.mdp, self.discount))
 
-    @cached_property
-    def _rows(self) -> Matrix:
-        return sparse.csr_array(self.mdp.rows)
-
     def value(self, policy: Floats) -> float:
         """start·(I - γ P_π)⁻¹ r_π for the probabilities `policy[s, a]`."""
         going = np.flatnonzero(~self.is_end)
-        chain = (by_state(policy) @ self._rows)[going][:, going]
+        chain = (by_state(policy) @ self.mdp.sparse_rows)[going][:, going]
         rewards = (policy * self.mdp.R).sum(axis=1)[going]
         values = discounted_sums(chain, rewards, min(self.discount, _NEARLY_ONE))
         return float(self.mdp.start[going] @ values)
