@@ -4,6 +4,7 @@
 like, `probabilities.py` the T and O statements, and `rewards.py` the R statements.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from study.models.entries import Entries
@@ -13,6 +14,7 @@ from study.readers.cassandra.headings import read_headings
 from study.readers.cassandra.probabilities import read_probabilities
 from study.readers.cassandra.rewards import read_rewards
 from study.readers.cassandra.syntax import parse
+from study.readers.costs import negated
 from study.readers.files import read_text
 from study.readers.layout import Layout
 
@@ -21,10 +23,12 @@ MAX_FILE_MB = 100
 
 def read_cassandra(path: Path, layout: Layout) -> list[Problem]:
     layout.refuse_names()
-    return [from_text(read_text(path, MAX_FILE_MB))]
+    notes: list[str] = []
+    text = read_text(path, MAX_FILE_MB, notes)
+    return [from_text(text, notes)]
 
 
-def from_text(text: str) -> Problem:
+def from_text(text: str, notes: Sequence[str] = ()) -> Problem:
     """The model of a file's text.
 
     >>> model = from_text("states: dry wet  actions: wait  T: wait uniform  R: * : dry : * 3")
@@ -45,7 +49,7 @@ def from_text(text: str) -> Problem:
         emissions = read_probabilities(tables["O"], headings, headings.observations, "observation")
     paid = read_rewards(tables["R"], headings, transitions, emissions)
     if headings.is_cost:
-        paid = 0 - paid  # Unlike -paid, this makes no -0.0.
+        paid = negated(paid)
 
     shape = (len(states), len(actions))
     problem = Problem(
@@ -55,7 +59,7 @@ def from_text(text: str) -> Problem:
         action_names=actions.names,
         discount=headings.discount,
         is_cost=headings.is_cost,
-        notes=headings.notes,
+        notes=[*notes, *headings.notes],
     )
     if headings.observations is None:
         return problem

@@ -7,6 +7,7 @@ import numpy as np
 
 from study.core.arrays import Bools
 from study.core.errors import InputError, unknown
+from study.core.wording import counted
 from study.readers.layout import bare
 from study.readers.logs.bins import EVERY_COLUMN, Rule, edges_of, range_names
 from study.readers.sheets import cells
@@ -96,7 +97,7 @@ class Labeller:
             codes.append(np.full(len(chosen), MISSING))
             codes[-1][chosen] = np.digitize(numbers, edges)
         self.sheet.notes.append(
-            f"{self.sheet.headers[keys[0]]} was cut into {len(edges) + 1} bins."
+            f"{self.sheet.headers[keys[0]]} was cut into {counted(len(edges) + 1, 'bin')}."
         )
         return Ids(codes, range_names(edges))
 
@@ -117,9 +118,7 @@ class Labeller:
 
     def _count_distinct(self, key: str) -> tuple[int, int]:
         """The distinct cells in the first rows, and the number of those rows."""
-        column = self.sheet.frame[key].iloc[:_INSPECTED_ROWS]
-        if column.dtype.kind not in "biuf":
-            column = column.map(str) if cells.holds_lists(column) else column
+        column = cells.hashable(self.sheet.frame[key].iloc[:_INSPECTED_ROWS])
         return column.nunique(), len(column)
 
     def _has_fractions(self, key: str) -> bool:
