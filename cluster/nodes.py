@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from cluster.ray_internals import started_by_this_process
 from study.core.errors import InputError
+from study.core.wording import plural
 
 Resources = Mapping[str, float]
 _LOOK_SECONDS = 1
@@ -68,4 +69,4 @@ def _in_words(resources: Resources) -> str:
 
 
 def _counted(kind: str, amount: float) -> str:
-    return f"{amount:g} {kind}{'' if amount == 1 else 's'}"
+    return f"{amount:g} {plural(kind, amount)}"

@@ -1,4 +1,4 @@
-"""Counts and lists in messages."""
+"""Counts, amounts and lists in messages."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -15,6 +15,16 @@ def counted(count: int, noun: str) -> str:
     ('1 step', '1,200 steps')
     """
     return f"{count:,} {plural(noun, count)}"
+
+
+def amount(value: float, digits: int = 3) -> str:
+    """To so many significant digits, and with an exponent only if it is tiny or vast.
+
+    >>> amount(41849.2, 4), amount(0.06731), amount(-5716), amount(4.5e20)
+    ('41,850', '0.0673', '-5,720', '4.5e+20')
+    """
+    rounded = float(f"{value:.{digits}g}")
+    return f"{rounded:,.12g}"
 
 
 def printable(text: str) -> str:

@@ -147,3 +147,14 @@ def test_long_labels_are_refused_before_they_are_unpacked(tmp_path):
     finally:
         pa.set_memory_pool(default)
     assert 0 < COUNTING_POOL.max_memory() < 2**28
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+def test_unknown_columns_are_quoted_from_the_header(tmp_path, suffix):
+    """The grade A in the data is also a short name for the action."""
+    rows = [["Export of March", None, None], ["Grade", "Order", "Margin"], ["A", "none", 5]]
+    path = tmp_path / f"log{suffix}"
+    save = pd.DataFrame(rows).to_csv if suffix == ".csv" else pd.DataFrame(rows).to_excel
+    save(path, header=False, index=False)
+    with pytest.raises(study.InputError, match="Grade, Order, Margin"):
+        study.recommend_discount(path)

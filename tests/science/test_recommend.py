@@ -1,11 +1,14 @@
 """Advice from logs, against the true models that made them."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import study
 from benchmarks.single_discount import compare
+from study.advice.logs.wording import describe_recommendation
 from tests.support import DATA, shared
 
 COLUMNS = ["state", "action", "reward", "next_state"]
@@ -281,3 +284,30 @@ def test_an_objective_that_the_log_cannot_have_is_refused():
         study.recommend_discount(mixed, 1)
     with pytest.raises(study.InputError, match="average is 0"):
         study.recommend_discount(mixed, average=True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_a_ruinous_action_hides_no_small_gain(seed, noise):
+    """No action changes what follows. Action 1 pays 0.5 more than the logger's favourite."""
+    mdp = study.MDP(np.full((5, 3, 5), 0.2), np.arange(5)[:, None] / 5 + [0, 0.5, -10_000])
+    behaviour = np.tile([0.7, 0.2, 0.1], (5, 1))
+    log = episodes(mdp, behaviour, 30, 50, np.random.default_rng(seed), noise)
+    found = study.recommend_discount(log, discount=0.95)
+    assert (found.verdict, found.policy.tolist()) == ("better", [1] * 5)
+
+
+def test_large_amounts_read_as_plain_numbers():
+    mdp = study.MDP(np.full((2, 2, 2), 0.5), [[1000, 2000], [1000, 2000]])
+    log = episodes(mdp, np.tile([0.8, 0.2], (2, 1)), 30, 50, np.random.default_rng(0))
+    ground = describe_recommendation(study.recommend_discount(log, discount=0.99))[1]
+    assert re.search(r"about (19\d|20\d),\d00 under", ground) and "e+" not in ground
+
+
+def test_a_state_column_may_bear_the_name_of_a_column_of_advice():
+    log = episodes(study.Fixed(4)(0), np.full((4, 2), 0.5), 10, 30, np.random.default_rng(0))
+    log["visits"], log["age"] = divmod(log.pop("state"), 2)
+    found = study.recommend_discount(
+        log.drop(columns="next_state"), columns={"state": "visits,age"}
+    )
+    assert list(found.policy_table)[:3] == ["state_visits", "age", "action"]

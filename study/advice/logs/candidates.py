@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from study.advice.logs.estimate import Estimate
-from study.advice.logs.shrinkage import Shrinkage, fit_shrinkage
+from study.advice.logs.shrinkage import Shrinkage, fit_shrinkage, ruinous_pairs
 from study.core.arrays import Floats, Ints
 
 DEFAULT = "shrinkage"
@@ -27,6 +27,8 @@ class Candidates:
     def __init__(self, estimate: Estimate) -> None:
         self.estimate = estimate
         self._task = estimate.task
+        self._is_ruinous = ruinous_pairs(estimate)
+        self._ordinary = estimate.without(self._is_ruinous) if self._is_ruinous.any() else estimate
         self._fits: dict[tuple[float, int], Shrinkage] = {}
         self._visits: dict[bytes, Floats] = {}
 
@@ -63,8 +65,9 @@ class Candidates:
         steps_left = self._task.n_stages - stage
         fitted = self._task.n_stages - 2 ** (steps_left.bit_length() - 1)
         if (gamma, fitted) not in self._fits:
-            ahead = self._task.ahead(self.estimate.logged_values(gamma))[fitted]
-            self._fits[gamma, fitted] = fit_shrinkage(self.estimate, ahead, gamma)
+            ahead = self._task.ahead(self._ordinary.logged_values(gamma))[fitted]
+            fit = fit_shrinkage(self._ordinary, ahead, gamma)
+            self._fits[gamma, fitted] = fit.believing(self._is_ruinous)
         return self._fits[gamma, fitted]
 
     def posterior_values(self, policy: Ints) -> Floats:

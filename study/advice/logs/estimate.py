@@ -5,6 +5,7 @@ fixed, and otherwise a single one that stands for all.
 """
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -64,7 +65,7 @@ class Estimate:
         divisor = np.maximum(self.samples, 1)
         self.P = tally.matrix(tally.count / divisor.ravel()[tally.pair])[:, :-1]
         self.R = np.where(self.samples > 0, tally.base + tally.by_pair(tally.residual) / divisor, 0)
-        self.logged = self.samples / np.maximum(self.samples.sum(axis=1, keepdims=True), 1)
+        self.logged = _shares(self.samples)
         tried = task.allowed & (self.samples > 0)
         self.choices = np.where(tried.any(axis=1, keepdims=True), tried, task.allowed)
         self._logged_values: dict[float, Floats] = {}
@@ -73,6 +74,15 @@ class Estimate:
     def usual(self) -> Ints:
         """Each state's most logged action among its choices, of shape (S,)."""
         return np.where(self.choices, self.samples, -1).argmax(axis=1)
+
+    def without(self, pairs: Bools) -> "Estimate":
+        """As if the logger had never taken `pairs[s, a]`. Each state must keep a tried action."""
+        rest = copy(self)
+        rest.tally = self.tally[~pairs.flat[self.tally.pair]]
+        rest.samples = rest.tally.samples
+        rest.logged = _shares(rest.samples)
+        rest._logged_values = {}
+        return rest
 
     def backup(self, values: Floats, gamma: float) -> Floats:
         """Q(s, a) = R(s, a) + γ P(· | s, a)·V, of shape (S, A), from V of shape (S,)."""
@@ -116,6 +126,10 @@ class Estimate:
             return (weights[:, None] @ self.P.reshape(S, A, S))[:, 0]
         pairs = np.flatnonzero(weights)
         return sparse.csr_array((weights.flat[pairs], (pairs // A, pairs)), (S, S * A)) @ self.P
+
+
+def _shares(samples: Floats) -> Floats:
+    return samples / np.maximum(samples.sum(axis=1, keepdims=True), 1)
 
 
 def _solved(chain: Matrix, right: Floats, gamma: float) -> Floats:

@@ -61,6 +61,8 @@ def policy_table(log: Log, findings: Findings, by_step: bool) -> pd.DataFrame:
         }
     )
     steps = [pd.DataFrame({"step": stage})] if by_step else []
+    taken = {name for part in (*steps, advice) for name in part}
+    states = states.rename(columns=lambda name: f"state_{name}" if name in taken else name)
     return pd.concat([*steps, states, advice], axis=1)
 
 

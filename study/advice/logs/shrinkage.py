@@ -20,7 +20,7 @@ import numpy as np
 from scipy.special import softmax
 
 from study.advice.logs.estimate import Estimate
-from study.core.arrays import Floats, Ints
+from study.core.arrays import Bools, Floats, Ints
 
 _STRENGTHS = 2.0 ** np.arange(-16, 9)
 """The values of k that are weighed: from a log without noise to one of almost nothing else."""
@@ -33,6 +33,8 @@ _REWARD_DEVIATION = 0.5
 """Of the prior on how much of a known reward shows in Q. The future may take none or all back."""
 _POOLED_ROWS = 6
 """Each state's variance is mixed with that of all states, as if from this many more rows."""
+_RUIN = 100
+"""A loss this many times all other differences between rewards is no noise."""
 _MOST_FITTED_PAIRS = 20_000
 """More would not change k or β."""
 
@@ -59,6 +61,11 @@ class Shrinkage:
         zeros = np.zeros(estimate.R.shape)
         return cls(np.sign(estimate.samples), estimate.logged, zeros, zeros)
 
+    def believing(self, pairs: Bools) -> "Shrinkage":
+        """With full trust in `pairs[s, a]`, which were left out of the fit."""
+        trust = np.where(pairs, 1, self.trust)
+        return Shrinkage(trust, self.pooled, self.offset * ~pairs, self.doubt * ~pairs)
+
     def posterior(self, Q: Floats) -> Floats:
         """The posterior mean, from the empirical `Q[s, a]`."""
         state_means = (self.pooled * Q).sum(axis=1, keepdims=True)
@@ -71,6 +78,17 @@ class Shrinkage:
         weights = (1 - own)[:, None] * self.pooled
         weights[states, policy] += own
         return weights
+
+
+def ruinous_pairs(estimate: Estimate) -> Bools:
+    """`[s, a]`. In a fit, such a pair would make every other difference look like noise."""
+    is_tried = estimate.samples > 0
+    best = np.where(is_tried, estimate.R, -np.inf).max(axis=1)
+    if not is_tried.any():
+        return is_tried
+    noise = np.sqrt(estimate.tally.square.sum() / estimate.samples.sum())
+    ordinary = np.ptp(best[estimate.is_known]) + noise
+    return is_tried & (best[:, None] - estimate.R > _RUIN * ordinary)
 
 
 def fit_shrinkage(estimate: Estimate, ahead: Floats, gamma: float) -> Shrinkage:

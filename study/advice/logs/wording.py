@@ -6,7 +6,7 @@ import pandas as pd
 
 from study.advice.logs.findings import FEWEST_ROWS
 from study.advice.logs.result import Recommendation
-from study.core.wording import counted, listed, printable
+from study.core.wording import amount, counted, listed, printable
 from study.discounts.results import show_discount
 from study.planning.objective import Objective
 
@@ -30,7 +30,8 @@ def _decision(found: Recommendation) -> Iterator[str]:
         size += f" in {counted(found.n_episodes, 'episode')}"
     objective = Objective(found.discount, found.average, found.steps)
     measure = objective.describe("cost" if found.is_cost else "reward")
-    logged = f"From the logged starts, {measure} is {found.logged_value:.4g} as logged"
+    logged = f"From the logged starts, {measure} is {amount(found.logged_value, 4)} as logged"
+    value = amount(found.value, 4)
     if found.verdict == "better":
         yield f"Switch to the policy below: these {size} show that it is better."
     else:
@@ -39,14 +40,15 @@ def _decision(found: Recommendation) -> Iterator[str]:
         yield "The state leaves out something that matters, so no policy can be judged on this log."
     elif not found.is_judged:
         yield (
-            f"{logged}, and about {found.value:.4g} under our best guess. Fewer than {FEWEST_ROWS}"
-            " steps can miss too much for any bound on that."
+            f"{logged}, and about {value} under our best guess. Fewer than {FEWEST_ROWS} steps can"
+            " miss too much for any bound on that."
         )
     else:
         yield (
-            f"{logged}, and about {found.value:.4g} under the policy below. The improvement is"
-            f" {found.improvement:.3g}, and with 95% confidence at least"
-            f" {found.improvement_at_least:.3g}, judged on episodes that did not choose the policy."
+            f"{logged}, and about {value} under the policy below. The improvement is"
+            f" {amount(found.improvement)}, and with 95% confidence at least"
+            f" {amount(found.improvement_at_least)}, judged on episodes that did not choose the"
+            " policy."
         )
 
 
@@ -89,8 +91,8 @@ def _discount(found: Recommendation) -> Iterator[str]:
     if found.shorter_horizon_helps:
         low, high = found.gain_interval
         yield (
-            f"{advice} A shorter horizon alone helps: it gains {found.gain:.3g} (95% interval"
-            f" {low:.3g} to {high:.3g})."
+            f"{advice} A shorter horizon alone helps: it gains {amount(found.gain)} (95% interval"
+            f" {amount(low)} to {amount(high)})."
         )
     else:
         yield f"{advice} This log does not prove that a shorter horizon alone helps."
@@ -100,8 +102,8 @@ def _next_data(found: Recommendation) -> Iterator[str]:
     if _is_unmended(found):
         return
     if found.more_transitions:
-        rough = float(f"{found.more_transitions:.2g}")
-        yield f"If the improvement is as estimated, about {rough:,.0f} more steps would show it."
+        rough = amount(found.more_transitions, 2)
+        yield f"If the improvement is as estimated, about {rough} more steps would show it."
     elif found.verdict == "unproven":
         yield "No improvement is in sight, so more steps like these are unlikely to show one."
     if len(found.log_next):

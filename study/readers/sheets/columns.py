@@ -84,8 +84,10 @@ class Columns:
         return list(dict.fromkeys([*names, "cost"] if "reward" in names else names))
 
     def count_in(self, header: Sequence[Any]) -> int:
-        """How many of the required columns a row names."""
-        return len(self.required) - len(self._missing(self._find(_Header(header))))
+        """How many of the required columns a row names. One alone may be a cell such as `A`."""
+        n_missing = len(self._missing(self._find(_Header(header))))
+        n_named = len(self.required) - n_missing
+        return 0 if n_named == 1 and n_missing else n_named
 
     def may_use(self, name: str) -> bool:
         """Whether an array of this name, or one of its components, could be among the columns."""

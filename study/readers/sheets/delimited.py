@@ -101,11 +101,13 @@ def _find_header(text: str, columns: Columns) -> tuple[int, str, int]:
         for separator in _SEPARATORS
     }
 
-    def fit(candidate: tuple[int, str]) -> tuple[int, bool, bool]:
+    def fit(candidate: tuple[int, str]) -> tuple[int, bool, bool, int]:
         # A title may mention the columns too, but as a comment or with only spaces between them.
         number, separator = candidate
         is_comment = lines[number - 1].startswith("# ")
-        return columns.count_in(headers[candidate]), not is_comment, separator != " "
+        cells = headers[candidate]
+        # If no line names any, the widest is the one to quote in the message.
+        return columns.count_in(cells), not is_comment, separator != " ", sum(map(bool, cells))
 
     best = max(headers, key=fit)
     columns.locate(headers[best])

@@ -34,7 +34,13 @@ def read_workbook(path: Path, columns: Columns) -> Sheet:
     holders = sorted({name for (name, _), count in columns_named.items() if count == n_required})
     if len(holders) > 1:
         raise InputError(f"The sheets {holders} each hold a table. Save the one you mean apart.")
-    chosen, header_row = max(columns_named, key=columns_named.__getitem__)
+
+    def fit(place: tuple[str, int]) -> tuple[int, int]:
+        # If no row names any, the widest is the one to quote in the message.
+        name, number = place
+        return columns_named[place], (tabs[name].loc[number] != "").sum()
+
+    chosen, header_row = max(columns_named, key=fit)
     sheet = from_grid(tabs[chosen].loc[header_row:], columns)
     sheet.notes.extend(ignored_note("sheet", [name for name in tabs if name != chosen]))
     return sheet
