@@ -3,6 +3,7 @@
 import os
 import tomllib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -59,27 +60,39 @@ class _Choices:
         return _Choices(renamed(self.settings), renamed(self.vary), renamed(self.bases))
 
 
-def parse_settings(assignments: Iterable[str], option: str = "--set") -> dict[str, Any]:
-    """`KEY=VALUE` texts. A value is TOML, and anything else that opens no bracket is a string."""
-    settings = {}
-    for assignment in assignments:
-        key, equals, text = (part.strip() for part in assignment.partition("="))
-        if not key or not equals:
-            raise InputError(f"{option} takes KEY=VALUE, not {assignment!r}.")
-        if option == "--vary" and key in settings:
+def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
+    """The `KEY=VALUE` texts of `--set`. The last value of a key counts."""
+    return dict(_assignment(text, "--set") for text in assignments)
+
+
+def parse_axes(assignments: Iterable[str]) -> dict[str, Any]:
+    """The `KEY=[VALUE,...]` texts of `--vary`."""
+    axes = {}
+    for text in assignments:
+        key, values = _assignment(text, "--vary")
+        if key in axes:
             raise InputError(f"{key} is varied twice. Give one list, as in {key}=[A,B].")
-        try:
-            settings[key] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            # A shell, or `ray submit`, may have taken the quotes off the words in a list.
-            if text.startswith("[") and text.endswith("]") and text.count("[") == 1:
-                items = (f"{key}={item}" for item in text[1:-1].split(","))
-                settings[key] = [parse_settings([item], option)[key] for item in items]
-            elif text.startswith(("[", "{", '"', "'")):
-                raise InputError(f"The value of {key} is not valid TOML: {text}") from None
-            else:
-                settings[key] = text
-    return settings
+        axes[key] = values
+    return axes
+
+
+def _assignment(text: str, option: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not key or not equals:
+        raise InputError(f"{option} takes KEY=VALUE, not {text!r}.")
+    return key, _value(key, value)
+
+
+def _value(key: str, text: str) -> Any:
+    """TOML, or else a bare word if it opens no bracket and no quote."""
+    with suppress(tomllib.TOMLDecodeError):
+        return tomllib.loads(f"value = {text}")["value"]
+    # A shell, or `ray submit`, may have taken the quotes off the words in a list.
+    if text.startswith("[") and text.endswith("]") and text.count("[") == 1:
+        return [_value(key, item.strip()) for item in text[1:-1].split(",")]
+    if text.startswith(("[", "{", '"', "'")):
+        raise InputError(f"The value of {key} is not valid TOML: {text}")
+    return text
 
 
 def prepare(
