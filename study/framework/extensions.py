@@ -142,7 +142,7 @@ def _importing(place: str, base: Path) -> Iterator[ModuleType]:
     try:
         yield _execute(path) if path else import_module(place)
     except Exception as error:
-        if isinstance(error, ModuleNotFoundError) and place.startswith(str(error.name)):
+        if not path and _lacks_module(error, place):
             raise InputError(f"There is no module {place!r}.") from None
         raise InputError(f"Loading {place} failed:\n{users_traceback(error)}") from error
     finally:
@@ -152,6 +152,11 @@ def _importing(place: str, base: Path) -> Iterator[ModuleType]:
             module = sys.modules[name]
             if is_users(module) and str(getattr(module, "__file__", "")).startswith(folder):
                 del sys.modules[name]
+
+
+def _lacks_module(error: Exception, name: str) -> bool:
+    """Whether this module or a package above it is missing, and not something that it imports."""
+    return isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}.")
 
 
 def _execute(path: Path) -> ModuleType:

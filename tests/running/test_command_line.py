@@ -56,6 +56,13 @@ def test_bad_input_exits_2_and_leaves_nothing(capsys, tmp_path, arguments, messa
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("place", ["absent_env.py", "absent_env"])
+def test_a_library_that_the_users_code_lacks_is_named(capsys, tmp_path, place):
+    (tmp_path / "absent_env.py").write_text("import absent")
+    assert main(["run", "observability", *sets(family=f"{place}:f")]) == 2
+    assert "No module named 'absent'" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(("value", "message"), [(0.5, "sum to"), (np.nan, "contain NaN")])
 def test_a_bad_row_of_a_stack_is_named(capsys, value, message):
     P = MODELS["P"].copy()
