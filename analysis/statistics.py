@@ -56,8 +56,9 @@ class Moments:
         total = values.sum(axis=0)
         count = np.full(values.shape[1:], len(values))
         if np.isnan(total).any():
-            count = (~np.isnan(values)).sum(axis=0)
-            values = np.nan_to_num(values)
+            known = ~np.isnan(values)
+            count = known.sum(axis=0)
+            values = np.where(known, values, 0)
             total = values.sum(axis=0)
         self.count = self.count + count
         self.total = self.total + total
@@ -83,7 +84,8 @@ class Moments:
         n = np.where(self.count > 0, self.count, np.nan)
         freedom = np.where(n > 1, n - 1, np.nan)
         mean = self.total / n
-        variance = np.maximum(self._squares - n * mean**2, 0) / freedom
+        with np.errstate(invalid="ignore"):  # An infinite mean has no interval.
+            variance = np.maximum(self._squares - n * mean**2, 0) / freedom
         radius = scipy.special.stdtrit(freedom, _UPPER) * np.sqrt(variance / n)
         return Estimate(mean, mean - radius, mean + radius)
 
@@ -190,7 +192,7 @@ def bootstrap_means(values: Floats) -> Floats:
     """
     n_rows = len(values)
     known = ~np.isnan(values)
-    filled = np.nan_to_num(values)
+    filled = np.where(known, values, 0)
     rng = np.random.default_rng(0)
     step = max(1, _MOST_WEIGHTS // n_rows)
     replicates = []

@@ -1,3 +1,5 @@
+"""Estimates and their intervals agree with scipy's."""
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -18,6 +20,11 @@ def test_running_means_match_scipy_and_leave_out_nan():
     mean = Moments().add(values[:20]).add(values[20:]).mean
     expected = stats.ttest_1samp(values, 0, nan_policy="omit").confidence_interval()
     np.testing.assert_allclose([mean.low, mean.high], expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_leaving_out_nan_keeps_an_infinite_mean_infinite():
+    assert f"{Moments().add([1, np.nan, np.inf]).mean:g}" == "inf"
 
 
 @pytest.mark.parametrize("hits", [0, 3, 20])
