@@ -65,7 +65,6 @@ def spreadsheet_csv(table: pd.DataFrame) -> bytes:
     Text that would start one gets a leading apostrophe. The byte order mark tells Excel that the
     file is UTF-8.
 
-    >>> import pandas as pd
     >>> spreadsheet_csv(pd.DataFrame({"state": ["=1+1", "-2"]})).decode("utf-8-sig").split()
     ['"state"', '"\\'=1+1"', '"-2"']
     """

@@ -1,7 +1,7 @@
 """A claim, its control, and the rules that turn measurements into a verdict."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -14,6 +14,7 @@ FEWEST_CASES = 8
 than once in a hundred: 2 / 2⁸."""
 RARE = 0.01
 """The share of exceptions that a run must rule out before "never" holds. It takes 381 cases."""
+NOT_MEASURED = "This run did not measure it."
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,23 @@ class Claim:
             "verdict": self.verdict,
             "doubt": self.doubt,
         }
+
+
+class Finding(NamedTuple):
+    """What a test says of some data. The same test gives a claim and its control."""
+
+    measured: str
+    outcome: Verdict
+    cases: int = 0
+    estimate: Estimate | None = None
+
+    def as_control(self, description: str) -> Control:
+        return Control(description, self.measured, self.outcome)
+
+    def as_claim(self, statement: str, margin: str, control: Control) -> Claim:
+        return Claim(
+            statement, self.measured, self.outcome, control, margin, self.cases, self.estimate
+        )
 
 
 def _check_verdict(verdict: str) -> None:

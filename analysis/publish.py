@@ -39,7 +39,7 @@ def write_report(folder: Location | Store, report: Any = None) -> str:
         return write_index(store)
     run = Run.open(store)
     own = _own_report(report, run)
-    if own is None and report is None and _keeps_own_page(run):
+    if report is None and _keeps_own_page(run):
         return f"{store}/{REPORT}"
     draw = own or _built_in_report(run)
     if run.manifest.axes:

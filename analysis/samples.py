@@ -5,7 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from analysis.statistics import Estimate, Moments, proportion
-from study.core.arrays import Bools, Floats
+from study.core.arrays import Bools, Floats, ratio_or_nan
+
+Rows = dict[str, Floats]
+"""The columns of one unit, as `Run.arrays` gives them."""
+SHRINKAGE = 4
+"""The control of an inequality is its bound divided by this."""
+SLACK = 1e-9
+"""Far above the error of a value or a Blackwell discount, and far below any real violation."""
 
 
 @dataclass
@@ -24,6 +31,9 @@ class Differences:
         self.picking.add(differences[parity::2])
         self.judging.add(differences[1 - parity :: 2])
         self.n_models += len(differences)
+
+    def __neg__(self) -> "Differences":
+        return Differences(-self.picking, -self.judging, self.n_models)
 
     @property
     def all(self) -> Moments:
@@ -80,5 +90,4 @@ def where_known(values: Floats, condition: Bools) -> Floats:
 
 def mean_of_known(values: Floats, axis: int) -> Floats:
     """`np.nanmean`, which is NaN without a warning where nothing is known."""
-    count = (~np.isnan(values)).sum(axis=axis)
-    return np.nansum(values, axis=axis) / np.where(count > 0, count, np.nan)
+    return ratio_or_nan(np.nansum(values, axis=axis), (~np.isnan(values)).sum(axis=axis))

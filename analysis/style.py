@@ -22,6 +22,8 @@ DISTINCT = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#
 """Okabe and Ito's palette, for things that have no order."""
 MARKERS = "osD^vPX"
 GUIDE: dict[str, Any] = {"color": "0.35", "linewidth": 1, "linestyle": "--"}
+BESIDE: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+"""Puts a legend to the right of its panel."""
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9.5,

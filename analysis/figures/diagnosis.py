@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from analysis.statistics import Estimate
-from analysis.style import DISTINCT, GUIDE, bands, panel
+from analysis.style import BESIDE, DISTINCT, GUIDE, bands, panel
 from study.advice.models.answer import Basics, Budget, KnownModel
 
 _MOST_TICKS = 6
@@ -81,4 +81,4 @@ def budget_losses(budgets: list[Budget], ax: Axes) -> None:
             ax.plot(places[best], budget.losses[best], "*", color="black", ms=9)
     discount_axis(ax, places[-1], last_label="Objective" if gammas[-1] == 1 else "")
     ax.set_ylabel("Mean loss at the start")
-    ax.legend(title="Samples\nper pair", loc="center left", bbox_to_anchor=(1, 0.5))
+    ax.legend(title="Samples\nper pair", **BESIDE)

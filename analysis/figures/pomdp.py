@@ -3,7 +3,7 @@
 from matplotlib.axes import Axes
 
 from analysis.figures.diagnosis import discount_axis
-from analysis.style import DISTINCT, GUIDE, panel, series_style
+from analysis.style import BESIDE, DISTINCT, GUIDE, panel, series_style
 from study.advice.models.answer import Basics
 from study.advice.models.pomdp_answer import HistoryRow, PartialView
 
@@ -30,7 +30,7 @@ def history_returns(basics: Basics, rows: list[HistoryRow], ax: Axes) -> None:
         ax.plot(row.discounts, row.returns, label=str(row.k), mfc="none", ms=size, **style)
     discount_axis(ax, basics.discount)
     ax.set_ylabel(_result(basics))
-    ax.legend(title="Observations\nremembered", loc="center left", bbox_to_anchor=(1, 0.5))
+    ax.legend(title="Observations\nremembered", **BESIDE)
 
 
 def _result(basics: Basics) -> str:

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from analysis.run import Run
 from analysis.statistics import mean
-from analysis.style import GUIDE, band, ordered_colours, panel, series_style
+from analysis.style import BESIDE, GUIDE, band, ordered_colours, panel, series_style
 from analysis.summaries.ppo import summarise
 
 
@@ -15,7 +15,7 @@ def authors_figure(run: Run, ax: Axes) -> None:
     for index, level in enumerate(summarise(run).levels.values()):
         ax.errorbar(
             level.gammas,
-            [returns.mean() for returns in level.returns.values()],
+            level.means,
             yerr=[deviations.mean() for deviations in level.deviations.values()],
             capsize=3,
             elinewidth=1,
@@ -47,7 +47,7 @@ def learning_curves(run: Run, ax: Axes, sigma: float) -> None:
         thousands_of_steps = np.array(by_agent.columns) / 1000
         band(ax, thousands_of_steps, mean(by_agent), color=colour, label=f"{gamma:g}")
     ax.set(xlabel="Thousands of steps", ylabel="Return in training", title=f"Noise σ = {sigma:g}")
-    ax.legend(title="Discount γ", loc="center left", bbox_to_anchor=(1, 0.5))
+    ax.legend(title="Discount γ", **BESIDE)
 
 
 def _mark_random(run: Run, ax: Axes) -> None:

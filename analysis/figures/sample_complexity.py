@@ -10,7 +10,16 @@ from numpy.typing import ArrayLike
 
 from analysis.run import Run
 from analysis.statistics import Estimate, mean
-from analysis.style import DISTINCT, GUIDE, band, literal, ordered_colours, panel, series_style
+from analysis.style import (
+    BESIDE,
+    DISTINCT,
+    GUIDE,
+    band,
+    literal,
+    ordered_colours,
+    panel,
+    series_style,
+)
 from analysis.summaries.sample_complexity import BLIND, PLUG_IN, blind_losses, summarise
 from study.core.arrays import Bools, Floats
 
@@ -329,4 +338,4 @@ def _ticks_at(ax: Axes, x: ArrayLike) -> None:
 
 
 def _side_legend(ax: Axes, title: str | None = None) -> None:
-    ax.legend(title=title, loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.5)
+    ax.legend(title=title, handlelength=1.5, **BESIDE)

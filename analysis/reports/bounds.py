@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
-
 from analysis.claims import Claim, all_positive
 from analysis.figures import bounds as figures
 from analysis.page import Page, Plot, Table
-from analysis.reports.sweeps import effect, no_exception, tested
+from analysis.reports.sweeps import NO_CASE, SHRUNK, effect, no_exception, tested
 from analysis.run import Run
-from analysis.summaries.bounds import LONG_GAMMA, SHRINKAGE, TIGHTER_BY, Summary, summarise
+from analysis.summaries.bounds import LONG_GAMMA, TIGHTER_BY, Summary, summarise
 
 _STATEMENTS = {
     "Eq. 2": "the loss is at most bias plus variance.",
@@ -34,6 +32,7 @@ _CONTROLS = {
 }
 _SHARE_MARGIN = 0.01
 _MOST = 0.5
+"""The share that "in most cases" must exceed."""
 _GAIN_MARGIN = 0.01
 """As a share of the loss with the longest horizon."""
 
@@ -111,7 +110,7 @@ def _statement_claim(summary: Summary, name: str) -> Claim:
     if name in summary.tightness and summary.tightness[name].counts.any():
         median = 10 ** summary.tightness[name].quantile(0.5)
         remark = f"The median of measured / bound is {median:.2g}."
-    control = _CONTROLS.get(name, f"The bound divided by {SHRINKAGE}")
+    control = _CONTROLS.get(name, SHRUNK)
     return no_exception(f"{name}: {_STATEMENTS[name]}", summary.checks[name], control, remark)
 
 
@@ -124,7 +123,7 @@ def _improvement_claim(summary: Summary) -> Claim:
     )
     return effect(
         f"Eq. 4 is tighter than Eq. 3, by {TIGHTER_BY:.0%} or more, in most cases.",
-        measured if found.bias_equal.count else "This run has no case of it.",
+        measured if found.bias_equal.count else NO_CASE,
         found.bias_tighter,
         _MOST,
         tested("The two bounds exchanged", found.bias_looser.mean, _MOST),
@@ -184,7 +183,7 @@ def _best_table(summary: Summary) -> Table:
             f"{loss.at(i, -1):.3f}",
             f"{gain.at(i, best):.3f}",
         ]
-        for (i,), best in np.ndenumerate(summary.trade_off.best)
+        for i, best in enumerate(summary.trade_off.best)
     ]
     longest = f"Loss at γ = {summary.gammas[-1]:g}"
     header = ["Samples per pair", "Best γ", "Loss there", longest, "Gain in the other half"]

@@ -8,10 +8,10 @@ import numpy as np
 from analysis.claims import Claim, Control, all_positive
 from analysis.figures import observability as figures
 from analysis.page import Page, Plot, Table
-from analysis.reports.sweeps import effect, no_exception, tested
+from analysis.reports.sweeps import SHRUNK, effect, no_exception, tested
 from analysis.run import Run
 from analysis.statistics import Estimate
-from analysis.summaries.observability import SHRINKAGE, Fall, Summary, middle, summarise
+from analysis.summaries.observability import Fall, Summary, middle, summarise
 
 _DISCOUNT_MARGIN = 0.01
 """One step of the paper's grid."""
@@ -19,7 +19,6 @@ _KAPPA_MARGIN = 0.01
 """As a share of its mean at the first level."""
 _LOSS_MARGIN = 0.001
 """A thousandth of the optimal value. The paper's biases are 2 to 40 times as large."""
-_SHRUNK = f"The bound divided by {SHRINKAGE}"
 
 
 def page(run: Run) -> Page:
@@ -211,23 +210,23 @@ def _structure_claims(summary: Summary) -> list[Claim]:
             _KAPPA_MARGIN * found.kappa_fall.by_level.mean.value[0],
         ),
         no_exception(
-            "Theorem 2: δ^φ ≤ δ, when φ is the last observation.", found.delta_bound, _SHRUNK
+            "Theorem 2: δ^φ ≤ δ, when φ is the last observation.", found.delta_bound, SHRUNK
         ),
         no_exception(
             "Theorem 2: δ^φ ≤ δ, when φ is an abstract model's last two states and their action.",
             found.history_delta_bound,
-            _SHRUNK,
+            SHRUNK,
             "That φ is sufficient. But it records the action, so two actions share no successor.",
         ),
         no_exception(
             "Theorem 2: κ^φ ≤ κ + Δ, with κ^φ from belief-averaged ground values, as in the proof.",
             found.belief_kappa_bound,
-            _SHRUNK,
+            SHRUNK,
         ),
         no_exception(
             "Theorem 2: κ^φ ≤ κ + Δ, with κ^φ from the abstract model's own values, as in Fig. 3.",
             found.kappa_bound,
-            _SHRUNK,
+            SHRUNK,
             "The theorem assumes a sufficient mapping, and merging states is not one."
             if is_refuted
             else "",

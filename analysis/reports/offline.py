@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from analysis.claims import Claim, Control, Verdict, all_positive
+from analysis.claims import Claim, Control, Finding, Verdict, all_positive
 from analysis.figures import offline as figures
 from analysis.page import Page, Plot, Table
 from analysis.run import Run
-from analysis.statistics import Estimate, mean
+from analysis.statistics import Estimate, mean, proportion
 from analysis.summaries.offline import GROUPS, METHODS, OURS, RIVALS, Summary, summarise
 
 _HIDDEN = "hidden-state"
@@ -18,6 +18,7 @@ _ERROR_RATE = 0.05
 _RULED_OUT = 0.1
 """A rate of errors passes if its interval reaches down to the stated rate, and not up to this."""
 _LEAST_POWER = 0.8
+_RANDOM = "A uniformly random policy in its place"
 _RATE_MARGIN = f"not shown to exceed {_ERROR_RATE:.0%}, and shown to be under {_RULED_OUT:.0%}"
 
 
@@ -31,7 +32,7 @@ def page(run: Run) -> Page:
         *(_headline(group, part) for group, part in _groups(summary).items()),
         "A policy's share of the possible gain is 0 for the policy that made the log, and 1 for"
         " the optimal one. It is computed in the true model, from its start. Brackets and bars are"
-        f" 95% intervals across the {summary.logs['repeat'].nunique():,} repeats."
+        f" 95% intervals across the {summary.n_repeats:,} repeats."
         " recommend-if-better keeps the logging policy unless the verdict is “better”.",
     ]
     if run.config["models"]:
@@ -114,12 +115,12 @@ def _beats_rivals(group: str, part: Summary) -> Claim:
         + ".",
         all_positive(ours),
         Control(
-            "A uniformly random policy in its place",
+            _RANDOM,
             f"Its lead over {RIVALS[closest]} is {control.at(closest):.2f}.",
             all_positive(control),
         ),
         margin="a lead above 0",
-        cases=part.logs["repeat"].nunique(),
+        cases=part.n_repeats,
         estimate=ours.at(closest),
     )
 
@@ -127,26 +128,24 @@ def _beats_rivals(group: str, part: Summary) -> Claim:
 def _does_no_harm(group: str, part: Summary) -> Claim:
     cells = part.cells()
 
-    def test(method: str) -> tuple[str, Verdict, Estimate]:
+    def test(method: str) -> Finding:
         shares = Estimate(*np.array([cell.mean_share(method) for cell in cells.values()]).T)
         lowest = int(np.nanargmin(shares.value))
         world, size = list(cells)[lowest]
         words = (
             f"The lowest mean share is {shares.at(lowest):.2f}, in {world} with {size:,} episodes."
         )
-        return words, all_positive(shares), shares.at(lowest)
+        return Finding(words, all_positive(shares), part.n_repeats, shares.at(lowest))
 
-    measured, outcome, lowest = test(OURS)
-    control_measured, control_outcome, _ = test("random")
-    return Claim(
+    return test(OURS).as_claim(
         f"On {_named(group)}, recommend beats the logging policy on average at every log size.",
-        measured,
-        outcome,
-        Control("A uniformly random policy in its place", control_measured, control_outcome),
-        margin="a share above 0",
-        cases=part.logs["repeat"].nunique(),
-        estimate=lowest,
+        "a share above 0",
+        test("random").as_control(_RANDOM),
     )
+
+
+def _rate(flags: pd.Series) -> Estimate:
+    return proportion(flags.sum(), flags.count())
 
 
 def _is_rare(errors: Estimate) -> Verdict:
@@ -158,41 +157,33 @@ def _is_rare(errors: Estimate) -> Verdict:
 
 
 def _bound_holds(group: str, part: Summary) -> Claim:
-    def test(column: str) -> tuple[str, Verdict, Estimate]:
+    def test(column: str) -> Finding:
         """Pooled, but one world that fails by itself is enough."""
-        errors = part.rate(1 - part.logs[column])
-        by_world = {
-            world: part.rate(1 - flags) for world, flags in part.logs.groupby("world")[column]
-        }
+        errors = _rate(1 - part.logs[column])
+        by_world = {world: _rate(1 - flags) for world, flags in part.logs.groupby("world")[column]}
         worst = max(by_world, key=lambda world: np.nan_to_num(by_world[world].value))
         words = f"It is too high in {errors:.1%} of logs."
         if len(by_world) > 1 and errors.value > 0:
             words += f" The worst world is {worst}, with {by_world[worst]:.1%}."
         any_fails = "fails" in map(_is_rare, by_world.values())
-        return words, "fails" if any_fails else _is_rare(errors), errors
+        outcome: Verdict = "fails" if any_fails else _is_rare(errors)
+        return Finding(words, outcome, int(part.logs[column].count()), errors)
 
-    measured, outcome, errors = test("holds")
-    control_measured, control_outcome, _ = test("promise_holds")
+    found = test("holds")
     is_better = part.logs["verdict"] == "better"
     n_false = (is_better & (part.logs["improvement"] <= 0)).sum()
-    return Claim(
+    verdicts = f"Of {is_better.sum():,} verdicts of “better”, {n_false:,} are false."
+    promise = "The plug-in policy's improvement in its own model, as a bound"
+    return found._replace(measured=f"{found.measured} {verdicts}").as_claim(
         f"On {_named(group)}, the 95% lower bound on the improvement holds.",
-        f"{measured} Of {is_better.sum():,} verdicts of “better”, {n_false:,} are false.",
-        outcome,
-        Control(
-            "The plug-in policy's improvement in its own model, as a bound",
-            control_measured,
-            control_outcome,
-        ),
-        margin=_RATE_MARGIN,
-        cases=int(part.logs["holds"].count()),
-        estimate=errors,
+        _RATE_MARGIN,
+        test("promise_holds").as_control(promise),
     )
 
 
 def _claims_no_false_gain(part: Summary) -> Claim:
-    ours = part.rate(part.logs["verdict"] == "better")
-    control = part.rate(part.logs["promises_gain"])
+    ours = _rate(part.logs["verdict"] == "better")
+    control = _rate(part.logs["promises_gain"])
     return Claim(
         "Where all actions are alike, the verdict is “better” in at most 5% of logs.",
         f"It is in {ours:.1%}.",
@@ -217,8 +208,8 @@ def _markov_claims(summary: Summary) -> list[Claim]:
     """Each is the other's control."""
     false = _alarms(summary.without(_HIDDEN))
     true = summary.where("world", _HIDDEN).logs["markov"] == "failed"
-    false_rate = summary.rate(false)
-    true_rate = summary.rate(true)
+    false_rate = _rate(false)
+    true_rate = _rate(true)
     false_words = f"It rejects {false_rate:.1%} of the {len(false):,} logs that it could test."
     true_words = f"It rejects {true_rate:.1%} of {len(true):,} logs."
     hidden = Control("A world with hidden state", true_words, _is_rare(true_rate))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from analysis.claims import Claim, Control, all_positive
+from analysis.claims import Claim, Control, Finding, all_positive
 from analysis.figures import ppo as figures
 from analysis.page import Page, Plot, Table
 from analysis.run import Run
@@ -134,23 +134,20 @@ def _introduction(run: Run) -> str:
 def _no_discount_learns(summary: Summary, level: NoiseLevel, learned: float) -> Claim:
     """Its control shows that the trainer does learn the task when it can see."""
 
-    def test(tested: NoiseLevel) -> Control:
+    def test(tested: NoiseLevel) -> Finding:
         best = tested.best_mean()
-        outcome = all_positive(-best, -learned)
         measured = f"The best mean return is {best:{summary.spec}}."
-        return Control(f"σ = {tested.sigma:g}", measured, outcome)
+        return Finding(measured, all_positive(-best, -learned), tested.fewest_agents, best)
 
     clearest = summary.levels[min(summary.levels)]
-    has_control = clearest.sigma < _HOPELESS_SIGMA
+    control = Control.missing("This run has no low noise.")
+    if clearest.sigma < _HOPELESS_SIGMA:
+        control = test(clearest).as_control(f"σ = {clearest.sigma:g}")
     found = test(level)
-    return Claim(
+    return found._replace(measured=found.measured + _describe_trend(level)).as_claim(
         f"At σ = {level.sigma:g} no discount learns the task.",
-        found.measured + _describe_trend(level),
-        found.outcome,
-        test(clearest) if has_control else Control.missing("This run has no low noise."),
         f"a mean return below {learned:g}, half of the most possible",
-        level.fewest_agents,
-        level.best_mean(),
+        control,
     )
 
 

@@ -1,24 +1,26 @@
-"""The two kinds of claim that the first paper's sweeps make."""
+"""The two kinds of claim that a sweep over models makes."""
 
-from analysis.claims import RARE, Claim, Control, all_positive, never_violated
-from analysis.samples import Check, Differences
+from analysis.claims import NOT_MEASURED, RARE, Claim, Control, all_positive, never_violated
+from analysis.samples import SHRINKAGE, Check, Differences
 from analysis.statistics import Estimate
 
-NOT_MEASURED = "This run did not measure it."
+NO_CASE = "This run has no case of it."
+SHRUNK = f"The bound divided by {SHRINKAGE}"
 
 
 def no_exception(statement: str, check: Check, control: str, remark: str = "") -> Claim:
     """A claim that one violation refutes. `control` describes the check's false variant."""
     found = check.statement
     variant = check.control
-    outcome = never_violated(variant.violating_models, variant.models)
+    stand_in = Control.missing(NOT_MEASURED)
+    if variant.models:
+        outcome = never_violated(variant.violating_models, variant.models)
+        stand_in = Control(control, str(variant), outcome)
     return Claim(
         statement,
-        f"{found} {remark}".strip() if found.models else "This run has no case of it.",
+        f"{found} {remark}".strip() if found.models else NO_CASE,
         never_violated(found.violating_models, found.models),
-        Control(control, str(variant), outcome)
-        if variant.models
-        else Control.missing(NOT_MEASURED),
+        stand_in,
         f"no violation, in enough models to rule out {RARE:.0%} of them",
         found.models,
         found.share,

@@ -12,8 +12,8 @@ from analysis.reports.sweeps import effect, no_exception, tested
 from analysis.run import Run
 from analysis.samples import Differences
 from analysis.summaries.tradeoff import (
+    CONTROL_FACTOR,
     MARGIN,
-    SHRINKAGE,
     Summary,
     summarise,
     theorem_checks,
@@ -61,7 +61,7 @@ def page(run: Run) -> Page:
 
 def claims(run: Run) -> list[Claim]:
     summary = summarise(run)
-    control = f"The same bound times {SHRINKAGE:g}"
+    control = f"The same bound times {CONTROL_FACTOR:g}"
     theorem = [
         no_exception(_THEOREM[name], check, control, _COUNTEREXAMPLES.get(name, ""))
         for name, check in theorem_checks(run).items()
@@ -104,8 +104,7 @@ def _horizon_claims(summary: Summary) -> list[Claim]:
 def _memory_claims(summary: Summary) -> list[Claim]:
     contrasts = summary.contrasts
     margin = _margin(summary)
-    scarce = contrasts.scarce_memory
-    cost = Differences(-scarce.picking, -scarce.judging, scarce.n_models)
+    cost = -contrasts.scarce_memory
     known = contrasts.known_memory.all.mean
     longest = f"At noise {summary.noise[-1]:g}, a memory of {summary.memories[-1]}"
     shortest = f"one of {summary.memories[0]}"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from analysis.run import Run, cached_summary
-from analysis.samples import Check, Differences, mean_of_known, where_known
+from analysis.samples import SHRINKAGE, SLACK, Check, Differences, Rows, mean_of_known, where_known
 from analysis.statistics import Histogram, Moments
 from study.core.arrays import Bools, Floats, Ints, ratio_or_nan
 
@@ -26,14 +26,10 @@ IMPROVEMENTS = {
     "Theorem 1 / Jiang et al.": ("loss_bound", "prior_loss_bound"),
 }
 """Each new bound's column, and that of the bound which it is to improve."""
-SHRINKAGE = 4
-"""An inequality's control is its bound divided by this."""
 TIGHTER_BY = 0.01
 """One bound counts as tighter than another if it is smaller by this share."""
 LONG_GAMMA = 0.5
 """Fig. 1's claim compares the discounts from here up with those below."""
-_SLACK = 1e-9
-"""A relative error far above rounding, and far below any real violation."""
 _VALUE_ROUNDING = 1e-12
 """Of the largest possible value: 2e-16 / (1 - γ) at γ = 0.9998."""
 _COLUMNS_SINCE_FORMAT_2 = (
@@ -45,7 +41,6 @@ _COLUMNS_SINCE_FORMAT_2 = (
     "decomposition_error",
     "decomposition_tail",
 )
-Rows = dict[str, Floats]
 
 
 @dataclass
@@ -135,15 +130,12 @@ def add_checks(checks: dict[str, Check], rows: Rows) -> None:
     rounding = _VALUE_ROUNDING * rows["max_reward"] / (1 - rows["blackwell"])
 
     def exceeds(measured: Floats, bound: Floats) -> Bools:
-        return measured > bound * (1 + _SLACK) + rounding
+        return measured > bound * (1 + SLACK) + rounding
 
     def add(name: str, statement: Bools | Floats, control: Bools | Floats) -> None:
         """Both say where there is a violation, with NaN where nothing was measured."""
-        for violations, found in (
-            (checks[name].statement, statement),
-            (checks[name].control, control),
-        ):
-            violations.add(found > 0, in_domain & ~np.isnan(found))
+        checks[name].statement.add(statement > 0, in_domain & ~np.isnan(statement))
+        checks[name].control.add(control > 0, in_domain & ~np.isnan(control))
 
     def add_inequality(name: str, measured: Floats, bound: Floats) -> None:
         add(name, exceeds(measured, bound), exceeds(measured, bound / SHRINKAGE))
@@ -156,11 +148,9 @@ def add_checks(checks: dict[str, Check], rows: Rows) -> None:
     for name, (measured, bound) in INEQUALITIES.items():
         add_inequality(name, rows[measured], rows[bound])
     for name, kind in (("Prop. 1", "horizon"), ("Prop. 2", "empirical")):
-        excess = above(f"{kind}_transition_excess", _SLACK)
+        excess = above(f"{kind}_transition_excess", SLACK)
         add(name, excess, above(f"{kind}_transition_ratio", 1 / SHRINKAGE))
-    add(
-        "Lemma 2", above("expectation_ratio", 1 + _SLACK), above("expectation_ratio", 1 / SHRINKAGE)
-    )
+    add("Lemma 2", above("expectation_ratio", 1 + SLACK), above("expectation_ratio", 1 / SHRINKAGE))
     # A solve at γ_Bw magnifies rounding by the horizon.
     tolerance = _VALUE_ROUNDING / (1 - rows["blackwell"])
     add("Fact 1", above("decomposition_error", tolerance), above("decomposition_tail", tolerance))
@@ -175,7 +165,7 @@ def add_checks(checks: dict[str, Check], rows: Rows) -> None:
 
 def _add_tightness(tightness: dict[str, Histogram], rows: Rows) -> None:
     for name, (measured, bound) in INEQUALITIES.items():
-        is_real = rows[measured] > _SLACK * rows["max_reward"]
+        is_real = rows[measured] > SLACK * rows["max_reward"]
         ratios = ratio_or_nan(np.where(is_real, rows[measured], np.nan), rows[bound])
         tightness[name].add(np.log10(ratios).ravel())
 
@@ -205,6 +195,6 @@ def _add_comparison(found: Comparison, rows: Rows, gammas: Floats) -> None:
         found.ratios[name].add(ratio_or_nan(rows[new], rows[earlier]).ravel())
     # The bias does not depend on the samples.
     ratio = ratio_or_nan(rows["bias_bound"], rows["prior_bias_bound"])[:, 0]
-    found.bias_equal.add(where_known(ratio, np.abs(ratio - 1) <= _SLACK).ravel())
+    found.bias_equal.add(where_known(ratio, np.abs(ratio - 1) <= SLACK).ravel())
     found.bias_tighter.add(mean_of_known(where_known(ratio, ratio < 1 - TIGHTER_BY), axis=1))
     found.bias_looser.add(mean_of_known(where_known(ratio, ratio > 1 + TIGHTER_BY), axis=1))

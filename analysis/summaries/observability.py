@@ -10,17 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from analysis.run import Run, cached_summary
-from analysis.samples import Check, Differences, mean_of_known, where_known
+from analysis.samples import SHRINKAGE, SLACK, Check, Differences, Rows, mean_of_known, where_known
 from analysis.statistics import Estimate, Histogram, Moments
-from study.core.arrays import Bools, Floats
+from study.core.arrays import Bools, Floats, ratio_or_nan
 
 SURVIVAL_GAMMAS = np.linspace(0, 1, 101)
 SURVIVAL_HORIZONS = np.geomspace(1, 1e4, 81)
-SHRINKAGE = 4
-"""An inequality's control is its bound divided by this."""
-_SLACK = 1e-9
-"""Above the error of a Blackwell discount or a value, and below any real difference."""
-Rows = dict[str, Floats]
 
 
 @dataclass
@@ -47,12 +42,13 @@ class Fall:
 
 @dataclass
 class Blackwell:
-    """Attributes:
+    """The Blackwell discount, exactly and by the paper's grid.
 
-    survival, long_survival: Whether it exceeds `SURVIVAL_GAMMAS` and `SURVIVAL_HORIZONS`.
-    histograms: Of the columns `blackwell` and `blackwell_grid`.
-    blind: That it is 0 with one observation. The control has the next fewest.
-    scan: That the grid finds it. The control's grid ends at its middle.
+    Attributes:
+        survival, long_survival: Whether it exceeds `SURVIVAL_GAMMAS` and `SURVIVAL_HORIZONS`.
+        histograms: Of the columns `blackwell` and `blackwell_grid`.
+        blind: That it is 0 with one observation. The control has the next fewest.
+        scan: That the grid finds it. The control's grid ends at its middle.
     """
 
     fall: Fall = field(default_factory=Fall)
@@ -74,12 +70,13 @@ class Blackwell:
 
 @dataclass
 class Losses:
-    """Attributes:
+    """What each γ loses, in the abstract model and in the ground model.
 
-    bias_fall: Of the bias at the lowest γ less that at the highest.
-    early_bias_fall: From the lowest γ to the middle one, at the first level.
-    gain: The ground loss at the highest γ, less that at each γ.
-    some_better, some_worse: Whether any γ has a gain, or a negative one, in hindsight.
+    Attributes:
+        bias_fall: Of the bias at the lowest γ less that at the highest.
+        early_bias_fall: From the lowest γ to the middle one, at the first level.
+        gain: The ground loss at the highest γ, less that at each γ.
+        some_better, some_worse: Whether any γ has a gain, or a negative one, in hindsight.
     """
 
     normalized_bias: Moments = field(default_factory=Moments)
@@ -225,10 +222,10 @@ def _blackwell(reader: _Reader) -> Blackwell:
 
         # A scan that works ends on the first grid point at or above the exact discount.
         point_below = np.append(-1, gammas)[gammas.searchsorted(grid)]
-        is_missed = (exact > grid + _SLACK) | (exact < point_below - _SLACK)
+        is_missed = (exact > grid + SLACK) | (exact < point_below - SLACK)
         found.grid_miss.add(where_known(exact, is_missed))
         found.scan.statement.add(is_missed, is_settled)
-        found.scan.control.add(exact > gammas[middle(gammas)] + _SLACK, is_settled)
+        found.scan.control.add(exact > gammas[middle(gammas)] + SLACK, is_settled)
 
         if reader.levels[-1] == 1:
             found.blind.statement.add(exact[:, -1] > 0, is_settled[:, -1])
@@ -260,8 +257,8 @@ def _losses(reader: _Reader) -> Losses:
         gain = loss[:, :, -1:] - loss
         found.gain.add(gain)
         longest = loss[:, :, -1]
-        found.some_better.add(where_known(longest, gain.max(axis=2) > _SLACK))
-        found.some_worse.add(where_known(longest, gain.min(axis=2) < -_SLACK))
+        found.some_better.add(where_known(longest, gain.max(axis=2) > SLACK))
+        found.some_worse.add(where_known(longest, gain.min(axis=2) < -SLACK))
     return found
 
 
@@ -285,25 +282,23 @@ def _structure(reader: _Reader) -> Structure:
         _add_action_variation(found, by_model)
         ground = rows["ground_value_variation"]
         kappa = rows["value_variation"]
-        ratio = kappa / np.where(ground > 0, ground, np.nan)
+        ratio = ratio_or_nan(kappa, ground)
         found.kappa.add(ratio)
         found.kappa_histogram.add(ratio)
-        found.kappa_grows.add(where_known(ratio, ratio > 1 + _SLACK))
+        found.kappa_grows.add(where_known(ratio, ratio > 1 + SLACK))
         reader.add_fall(found.kappa_fall, kappa[:, :, -1], by_model["matched_value_variation"])
-        found.lifted_gap.add(rows["lifted_gap"] > _SLACK * ground)
-        bound = rows["value_variation_bound"] * (1 + _SLACK)
-        for check, shares, left in (
-            (found.kappa_bound, found.kappa_violation, kappa),
-            (
-                found.belief_kappa_bound,
-                found.belief_kappa_violation,
-                rows["belief_value_variation"],
-            ),
-        ):
-            shares.add(left > bound)
-            check.statement.add(left > bound)
-            check.control.add(left > bound / SHRINKAGE)
+        found.lifted_gap.add(rows["lifted_gap"] > SLACK * ground)
+        bound = rows["value_variation_bound"] * (1 + SLACK)
+        _add_kappa_bound(found.kappa_bound, found.kappa_violation, kappa, bound)
+        belief = rows["belief_value_variation"]
+        _add_kappa_bound(found.belief_kappa_bound, found.belief_kappa_violation, belief, bound)
     return found
+
+
+def _add_kappa_bound(check: Check, shares: Moments, kappa: Floats, bound: Floats) -> None:
+    shares.add(kappa > bound)
+    check.statement.add(kappa > bound)
+    check.control.add(kappa > bound / SHRINKAGE)
 
 
 def _add_action_variation(found: Structure, rows: Rows) -> None:
@@ -313,5 +308,5 @@ def _add_action_variation(found: Structure, rows: Rows) -> None:
         (found.delta_bound, rows["action_variation"], rows["ground_action_variation"]),
         (found.history_delta_bound, rows["history_action_variation"], rows["action_variation"]),
     ):
-        check.statement.add(delta > bound + _SLACK, ~np.isnan(delta))
-        check.control.add(delta > bound / SHRINKAGE + _SLACK, ~np.isnan(delta))
+        check.statement.add(delta > bound + SLACK, ~np.isnan(delta))
+        check.control.add(delta > bound / SHRINKAGE + SLACK, ~np.isnan(delta))

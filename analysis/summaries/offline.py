@@ -1,14 +1,13 @@
 """The `offline` study, by world and log size. A repeat is the independent thing."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from math import ceil
 
 import numpy as np
 import pandas as pd
 
-from analysis.run import Run
-from analysis.statistics import Estimate, mean, proportion
+from analysis.run import Run, cached_summary
+from analysis.statistics import Estimate, mean
 from study.core.arrays import Floats
 
 OURS = "recommend"
@@ -47,6 +46,10 @@ class Summary:
     def worlds(self) -> list[str]:
         return list(self.logs["world"].unique())
 
+    @property
+    def n_repeats(self) -> int:
+        return self.logs["repeat"].nunique()
+
     def cells(self) -> dict[tuple[str, int], "Summary"]:
         """By world, in the order of the run, and then by ascending size."""
         found = self.logs.groupby(_CELL).groups
@@ -67,11 +70,8 @@ class Summary:
         """Each repeat's mean over the cells. The logs of one repeat may share a random world."""
         return values.groupby(self.logs["repeat"]).mean().dropna().to_numpy()
 
-    def rate(self, flags: pd.Series) -> Estimate:
-        return proportion(flags.sum(), flags.count())
 
-
-@lru_cache(maxsize=4)
+@cached_summary
 def summarise(run: Run) -> Summary:
     logs = run.table("verdicts").set_index(_LOG)
     policies = run.table("policies").pivot(index=_LOG, columns="method").reindex(logs.index)

@@ -48,6 +48,10 @@ class NoiseLevel:
         return list(self.returns)
 
     @property
+    def means(self) -> list[float]:
+        return [returns.mean() for returns in self.returns.values()]
+
+    @property
     def best_gamma(self) -> float:
         """The γ of the highest mean return, or the lowest such γ on a tie."""
         return max(self.returns, key=lambda gamma: self.returns[gamma].mean())
@@ -59,12 +63,11 @@ class NoiseLevel:
     @property
     def is_tied(self) -> bool:
         """Whether all discounts give the same mean return."""
-        return len({returns.mean() for returns in self.returns.values()}) == 1
+        return len(set(self.means)) == 1
 
     @property
     def rises_with_gamma(self) -> bool:
-        means = [returns.mean() for returns in self.returns.values()]
-        return all(lower < higher for lower, higher in pairwise(means))
+        return all(lower < higher for lower, higher in pairwise(self.means))
 
     def rivals(self) -> list[float]:
         """The other discounts over which the best one has no gain that its interval shows."""
@@ -110,14 +113,16 @@ class Summary:
     @property
     def spec(self) -> str:
         """The format of a return."""
-        groups = (returns for level in self.levels.values() for returns in level.returns.values())
-        return return_spec([returns.mean() for returns in groups])
+        return return_spec(self._means)
 
     @property
     def largest_mean(self) -> float:
         """The size of the largest mean return, whatever its sign."""
-        groups = (returns for level in self.levels.values() for returns in level.returns.values())
-        return max(abs(returns.mean()) for returns in groups)
+        return max(map(abs, self._means))
+
+    @property
+    def _means(self) -> list[float]:
+        return [each for level in self.levels.values() for each in level.means]
 
 
 @cached_summary
@@ -136,7 +141,6 @@ def summarise(run: Run) -> Summary:
 def return_spec(means: list[float]) -> str:
     """A format that gives three digits of the largest mean, two of their range, and no "-0".
 
-    >>> from analysis.summaries.ppo import return_spec
     >>> return_spec([21, 500]), return_spec([0.012, 0.74]), return_spec([1000.1, 1000.4])
     ('z.0f', 'z.3f', 'z.2f')
     """

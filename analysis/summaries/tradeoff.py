@@ -20,7 +20,7 @@ _ROUNDING = 1e-8
 """As a share of the range of returns: a hundred times their error. Smaller differences are 0."""
 MARGIN = 1e-3
 """The least effect that a claim asks for, in the same unit."""
-SHRINKAGE = 0.5
+CONTROL_FACTOR = 0.5
 """The control of a bound is the same bound times this."""
 INEQUALITIES = {
     "δ as printed": ("action_variation", "ground_action_variation"),
@@ -187,7 +187,7 @@ def theorem_checks(run: Run) -> dict[str, Check]:
     for name, (left, right) in INEQUALITIES.items():
         excess = rows[left] - _slack(run, rows, left)
         checks[name].statement.add((excess > rows[right]).to_numpy().reshape(shape))
-        checks[name].control.add((excess > SHRINKAGE * rows[right]).to_numpy().reshape(shape))
+        checks[name].control.add((excess > CONTROL_FACTOR * rows[right]).to_numpy().reshape(shape))
     return checks
 
 

@@ -8,6 +8,7 @@ import pytest
 
 import analysis
 import study
+from analysis.run import cached_summary
 from cluster.cli import main
 from cluster.request import prepare
 from study.experiments.catalog import STUDIES
@@ -33,7 +34,7 @@ def test_every_study_has_the_same_shape(name):
     module = STUDIES[name].report
     summaries = import_module(module.replace("reports", "summaries"))
     assert dataclasses.is_dataclass(summaries.Summary)
-    assert summaries.summarise.cache_info
+    assert summaries.summarise.cache_parameters() == cached_summary(print).cache_parameters()
     assert import_module(module.replace("reports", "figures")).panel
     assert {"claims", "page"} <= vars(import_module(module)).keys()
     assert prepare(name, None, {}).jobs[0].experiment.name == name

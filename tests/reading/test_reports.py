@@ -63,7 +63,7 @@ def test_a_stored_run_opens_whole_and_its_report_shows(stored, tmp_path):
     assert len(widths) == len(list(folder.glob("figures/*.pdf"))) >= 3 and min(widths) > 500
 
 
-def test_every_study_has_a_stored_run():
+def test_every_study_of_the_first_release_has_a_stored_run():
     assert {path.name for path in STORED} == {"observability", "bounds", "sample-complexity", "ppo"}
 
 

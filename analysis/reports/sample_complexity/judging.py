@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from analysis.claims import Claim, Control, Verdict, all_positive
+from analysis.claims import NOT_MEASURED, Claim, Finding, Verdict, all_positive
 from analysis.run import Run
 from analysis.statistics import Estimate, mean, proportion
 from analysis.summaries.sample_complexity import (
@@ -48,18 +47,7 @@ _STATEMENTS = {
         " a state that nothing leads to. Section 2's oracle also bounds V, which mends it."
     ),
 }
-
-
-class Finding(NamedTuple):
-    """What a test says of some data."""
-
-    measured: str
-    outcome: Verdict
-    cases: int = 0
-    estimate: Estimate | None = None
-
-
-_NOT_MEASURED = Finding("This run did not measure it.", "not tested")
+_NOT_MEASURED = Finding(NOT_MEASURED, "not tested")
 
 
 def claims(run: Run) -> list[Claim]:
@@ -76,10 +64,7 @@ def claims(run: Run) -> list[Claim]:
 
 
 def _claim(statement: str, margin: str, found: Finding, stand_in: str, control: Finding) -> Claim:
-    checked = Control(stand_in, control.measured, control.outcome)
-    return Claim(
-        statement, found.measured, found.outcome, checked, margin, found.cases, found.estimate
-    )
+    return found.as_claim(statement, margin, control.as_control(stand_in))
 
 
 def _between(found: Estimate, low: float, high: float) -> Verdict:
