@@ -254,7 +254,7 @@ def test_the_claims_on_ppo(tmp_path, means, expected):
     job.manifest().write(job.store)
     rng = np.random.default_rng(0)
     for unit in job.units:
-        agents = pd.DataFrame(map(vars, unit.data.cells)).assign(trainer="batched", std_return=0.0)
+        agents = pd.DataFrame(unit.data.members).assign(trainer="batched", std_return=0.0)
         cells = (agents.sigma.map({0: 0, 0.1: 1, 1: 2}), (agents.gamma > 0.5).astype(int))
         agents["mean_return"] = rng.normal(np.array(means)[cells], 5)
         tables = {name: schema.empty_table() for name, schema in job.experiment.tables.items()}
