@@ -57,10 +57,9 @@ Discount = Annotated[float, BeforeValidator(_no_bool), AfterValidator(check_disc
 
 LIST = (BeforeValidator(as_list), Field(max_length=10_000), AfterValidator(_distinct))
 """Annotations for a list without repeats. One value counts as a list of one."""
+ASCENDING = AfterValidator(lambda values: tuple(sorted(values)))
 Counts = Annotated[tuple[Count, ...], Field(min_length=1), *LIST]
-Discounts = Annotated[
-    tuple[Discount, ...], Field(min_length=1), *LIST, AfterValidator(lambda v: tuple(sorted(v)))
-]
+Discounts = Annotated[tuple[Discount, ...], Field(min_length=1), *LIST, ASCENDING]
 
 
 class _Context(NamedTuple):
@@ -86,7 +85,7 @@ def load_once(info: ValidationInfo, load: Callable[[], _Loaded], *inputs: Any) -
 
 
 def _dump(value: Any, info: SerializationInfo) -> Any:
-    return value.digest or value.label if info.context == "hashes" else value.label
+    return (value.digest or value.label) if info.context == "hashes" else value.label
 
 
 BY_LABEL = PlainSerializer(_dump)

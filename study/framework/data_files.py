@@ -12,16 +12,16 @@ from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from hashlib import file_digest
 from importlib.util import source_from_cache
+from itertools import filterfalse
 from pathlib import Path
 from threading import local
 from typing import Any
 
-from study.framework.fingerprint import LIBRARY_FOLDERS, digest, syntax
+from study.framework.fingerprint import LIBRARY_FOLDERS, digest, is_installed, syntax
 
 WRITTEN = "written"
 """Stands for the hash of a file that the code writes, such as a log, and so is no input."""
 _SYSTEM_FOLDERS = (*map(Path, ("/proc", "/sys", "/dev", "/etc")), *LIBRARY_FOLDERS)
-_INSTALLED = {"site-packages", "dist-packages"}
 _NUMBA_CACHES = (".nbi", ".nbc")
 _FILE_NAME = re.compile(r"(?=.*[./])[^\0\n]{1,4096}")
 """A name with a suffix or a folder. It spares a look at the disk for each label of a table."""
@@ -76,8 +76,9 @@ def watching_files(enabled: bool = True) -> Iterator[dict[str, str]]:
         yield opened
     finally:
         _watchers.pop()
-        for scratch in [path for path in opened if not os.path.isfile(path)]:  # noqa: PTH113  Path's raises.
-            del opened[scratch]
+        # Scratch files are gone by now. `Path.is_file` would raise where access is denied.
+        for path in list(filterfalse(os.path.isfile, opened)):
+            del opened[path]
 
 
 @cache
@@ -108,7 +109,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _is_data(file: Path) -> bool:
     """Installed software is known by its version, and the system's files change all the time."""
-    if file.suffix in _NUMBA_CACHES or _INSTALLED & set(file.parts):
+    if file.suffix in _NUMBA_CACHES or is_installed(file):
         return False
     places = (file, file.resolve())
     is_system = any(place.is_relative_to(top) for place in places for top in _SYSTEM_FOLDERS)

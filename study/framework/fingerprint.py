@@ -32,15 +32,18 @@ _DEEPEST = 100
 """Each level takes two of Python's 1,000 frames. What lies deeper is hashed afterwards."""
 
 
+def is_installed(path: Path) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+
+
 def is_users(module: ModuleType | None) -> bool:
     """Whether a module is the user's own source, as opposed to an installed library."""
     if module is None or module.__name__ == "__main__":
         return True
     path = Path(getattr(module, "__file__", None) or "")
-    installed = {"site-packages", "dist-packages"} & set(path.parts)
     return (
         path.suffix == ".py"
-        and not installed
+        and not is_installed(path)
         and not any(path.resolve().is_relative_to(folder) for folder in LIBRARY_FOLDERS)
     )
 

@@ -11,13 +11,14 @@ from study.runs.parts import Progress
 
 @dataclass(frozen=True)
 class Changes:
-    """Attributes:
+    """How the code, the data and the software differ from those of the finished units.
 
-    inputs: The changes to the user's code and data, in words.
-    software: The changes to our source and to libraries, in words.
-    witnesses: Units that opened a file which the driver cannot see. Only a worker can hash it.
-    known: The hashes that the finished units saw, by the name of the file.
-    files: The hash of each file as the driver finds it now, by path.
+    Attributes:
+        inputs: The changes to the user's code and data, in words.
+        software: The changes to our source and to libraries, in words.
+        witnesses: Units that opened a file which only a worker can see, and so hash.
+        known: The hashes that the finished units saw, by the name of the file.
+        files: The hash of each file as the driver finds it now, by path.
     """
 
     inputs: list[str]
@@ -39,10 +40,11 @@ class Changes:
         for (path, digest), unit in openers.items():
             if now := file_hash(path):
                 files[path] = now
-                changed += [path] if now != digest else []
+                if now != digest:
+                    changed.append(path)
             elif unit and digest not in wanted.files.values():
                 witnesses.add(unit)
-        inputs = [*old.edits(wanted), *map(changed_file, sorted(set(changed)))]
+        inputs = [*old.edits(wanted), *map(_changed_file, sorted(set(changed)))]
         software = [
             f"{name} was {old.versions.get(name, 'not recorded')} and is {version}"
             for name, version in wanted.versions.items()
@@ -52,10 +54,10 @@ class Changes:
 
     def seen_in(self, opened: Mapping[str, str]) -> list[str]:
         """The changes that a worker has found, by opening these files."""
-        return [changed_file(path) for path in _strangers(opened, self.known)]
+        return [_changed_file(path) for path in _strangers(opened, self.known)]
 
 
-def changed_file(path: str) -> str:
+def _changed_file(path: str) -> str:
     return f"the file {path} has changed"
 
 

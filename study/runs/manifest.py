@@ -24,18 +24,21 @@ class CellRecord:
 
 @dataclass(frozen=True)
 class Manifest:
-    """Attributes:
+    """What a run is, whichever of its units are finished.
 
-    study: The experiment's name.
-    config: The resolved settings. In a grid, those that all cells share.
-    hashes: Of users' code and models, by setting.
-    files: Hashes of the data files that users' code names or opens, by path. Format 1 has none.
-    versions: Of the packages, and of our source, that last gave the run's numbers.
-    tables: Each table's column types.
-    units: The size of each planned unit, by name.
-    studies: For a collection such as `paper`, the folders of its runs.
-    axes: For a grid, the column of each setting that it varies.
-    cells: For a grid, each cell by the name that starts those of its units.
+    Attributes:
+        study: The experiment's name.
+        config: The resolved settings. In a grid, those that all cells share.
+        hashes: Of users' code and models, by setting.
+        files: Hashes of the files that users' code names or opens, by path. Format 1 has none.
+        versions: Of the packages, and of our source, that last gave the run's numbers.
+        tables: Each table's column types.
+        counts: What the units' ids count, such as "models".
+        notes: What a reader of the results should know about the inputs.
+        units: The size of each planned unit, by name.
+        studies: For a collection such as `paper`, the folders of its runs.
+        axes: For a grid, the column of each setting that it varies.
+        cells: For a grid, each cell by the name that starts those of its units.
     """
 
     study: str
@@ -159,7 +162,7 @@ class Manifest:
         return f"the contents of {key} ({self.config.get(key) or self.study}) have changed"
 
     def release_conflicts(self, wanted: "Manifest") -> list[str]:
-        """A release that means to change what a seed gives has other first two numbers."""
+        """What a seed gives may change only with the first two numbers of our version."""
         old, new = (manifest.versions.get("shallowplan", "") for manifest in (self, wanted))
         if old.split(".")[:2] == new.split(".")[:2]:
             return []

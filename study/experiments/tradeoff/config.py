@@ -3,31 +3,40 @@
 from math import ceil
 from typing import Annotated, ClassVar, NamedTuple, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from study.core.errors import InputError
 from study.core.limits import require_count
 from study.experiments.sources import SweepConfig
-from study.framework.config import LIST, Count, Counts, Discount, Discounts, Number, Whole
+from study.framework.config import (
+    ASCENDING,
+    LIST,
+    Count,
+    Counts,
+    Discount,
+    Discounts,
+    Number,
+    Whole,
+)
 from study.models.abstraction import check_level
 from study.models.mdp import MDP
 from study.models.pomdp import POMDP
 from study.models.problem import Problem
 from study.models.stack import Stack
 
-MOST_CASES = 2_000_000
+_MOST_CASES = 2_000_000
 """Of (history, state, action). At about 6 cycles each, a model then takes several seconds."""
 _MOST_SAMPLES = 10_000_000
 """A step's draws and results take 81 bytes, so 810 MB."""
 _MOST_MEMORY = 32
-"""With two actions or two observations, `MOST_CASES` is passed long before."""
+"""With two actions or two observations, `_MOST_CASES` is passed long before."""
 _LARGEST_DISCOUNT = 0.999
 """Where a chain does not mix, a return takes 23 / (1 - γ) sweeps."""
 _LEAST_RUNS = 200
 """The user's models are sampled afresh until there are this many runs, half of them to judge on."""
 
-_ASCENDING = AfterValidator(lambda values: tuple(sorted(values)))
 _Probability = Annotated[Number, Field(ge=0, le=1)]
+_Probabilities = Annotated[tuple[_Probability, ...], Field(min_length=1), *LIST, ASCENDING]
 
 
 class Size(NamedTuple):
@@ -46,7 +55,7 @@ class Size(NamedTuple):
             f"cases of history, state and action for a memory of {memory}, with {self.n_states:,}"
             f" states, {self.n_actions:,} actions and {self.n_observations:,} observations"
         )
-        require_count(self.n_cases(memory), MOST_CASES, what)
+        require_count(self.n_cases(memory), _MOST_CASES, what)
 
 
 class TradeoffConfig(SweepConfig):
@@ -54,14 +63,9 @@ class TradeoffConfig(SweepConfig):
 
     n_states: Count = 5
     n_obs: Count | None = None
-    noise: Annotated[tuple[_Probability, ...], Field(min_length=1), *LIST, _ASCENDING] = (
-        0.0,
-        0.2,
-        0.4,
-        0.6,
-    )
-    memory: Annotated[Counts, _ASCENDING] = (1, 2, 3)
-    n_samples: Annotated[Counts, _ASCENDING] = (30, 100, 300, 1000, 10_000)
+    noise: _Probabilities = (0.0, 0.2, 0.4, 0.6)
+    memory: Annotated[Counts, ASCENDING] = (1, 2, 3)
+    n_samples: Annotated[Counts, ASCENDING] = (30, 100, 300, 1000, 10_000)
     gammas: Discounts = (0.0, 0.2, 0.4, 0.6, 0.7, 0.8, 0.9)
     evaluation_gamma: Discount = 0.95
     n_theorem_mdps: Whole = 400
@@ -71,9 +75,8 @@ class TradeoffConfig(SweepConfig):
         """Unlike the other sweeps, this one goes round the user's models again."""
         if self.models and "n_mdps" not in self.model_fields_set:
             count = len(self.models.models)
-            vars(self)["n_mdps"] = (
-                count if count >= _LEAST_RUNS else 2 * count * ceil(_LEAST_RUNS / (2 * count))
-            )
+            even_rounds = 2 * ceil(_LEAST_RUNS / (2 * count))
+            vars(self)["n_mdps"] = count if count >= _LEAST_RUNS else even_rounds * count
         return self
 
     @model_validator(mode="after")
@@ -105,7 +108,7 @@ class TradeoffConfig(SweepConfig):
         require_count(self.memory[-1], _MOST_MEMORY, "observations in memory")
         for size in self.sizes():
             if "memory" not in self.model_fields_set:
-                fitting = [k for k in self.memory if size.n_cases(k) <= MOST_CASES]
+                fitting = [k for k in self.memory if size.n_cases(k) <= _MOST_CASES]
                 vars(self)["memory"] = tuple(fitting) or (1,)
             size.require_fit(self.memory[-1])
         return self

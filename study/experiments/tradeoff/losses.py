@@ -89,7 +89,7 @@ def measure_model(
     P = model.dense()
     seeing = solve_stack(Stack(P[None], scaled.world.R[None], model.mask[None]), [discount])
     seen_return = float(model.start @ seeing.values[0, :, 0])
-    visit_discount = max(discount, LEAST_VISIT_DISCOUNT)
+    visit_discount = _visit_discount(config)
     random_chain = P.mean(axis=1)
     state_visits = np.linalg.solve(
         np.eye(model.n_states) - visit_discount * random_chain.T, model.start
@@ -111,7 +111,7 @@ def measure_model(
             if ground:
                 values = np.empty(cell.visits.shape)
                 kernel.true_values(world, windows, cell.policy, discount, values)
-                values = scaled.unit * values + scaled.lowest / (1 - discount)
+                values = scaled.original(values, discount)
                 policy = HistoryPolicy(cell.visits, cell.policy, values)
                 found = ground.variations(policy, _history_variation(windows, cell.known))
                 variations.append({"noise": noise, "memory": memory} | asdict(found))
@@ -120,7 +120,7 @@ def measure_model(
     losses[losses < kernel.ACCURACY / (1 - discount)] = 0
     return Measured(
         losses=scaled.unit * losses,
-        seen_return=scaled.unit * seen_return + scaled.lowest / (1 - discount),
+        seen_return=scaled.original(seen_return, discount),
         reward_range=scaled.unit,
         variations=variations,
     )
@@ -153,12 +153,16 @@ def _measure_cell(
     policies = np.empty((len(config.n_samples) + 1, len(gammas), n_histories), int)
     kernel.learn(windows, steps, np.array(config.n_samples), gammas, tally, policies[:-1])
     visits = np.empty((n_histories, len(world.start)))
-    visit_discount = max(discount, LEAST_VISIT_DISCOUNT)
-    kernel.expect(world, windows, state_visits, visit_discount, memory, tally, visits)
+    kernel.expect(world, windows, state_visits, _visit_discount(config), memory, tally, visits)
     kernel.plan(windows, tally, gammas, policies[-1])
     returns = np.empty(policies.shape[:2])
     kernel.score(world, windows, policies.reshape(-1, n_histories), discount, returns.ravel())
     return _Cell(returns, tally, visits, policies[-1, config.gammas.index(discount)])
+
+
+def _visit_discount(config: TradeoffConfig) -> float:
+    """The probability that an episode goes on after a step."""
+    return max(config.evaluation_gamma, LEAST_VISIT_DISCOUNT)
 
 
 def _empty_steps(count: int) -> Steps:

@@ -1,7 +1,7 @@
 """The arrays that the compiled kernel takes: a POMDP, and the histories of one memory."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,10 @@ class Scaled(NamedTuple):
     world: World
     lowest: float
     unit: float
+
+    def original(self, values: Any, discount: float) -> Any:
+        """Values of the world, in the model's own rewards."""
+        return self.unit * values + self.lowest / (1 - discount)
 
 
 def scaled_world(model: MDP, n_obs: int | None) -> Scaled:
