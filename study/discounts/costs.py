@@ -33,6 +33,8 @@ _COEFFICIENT_WORDS = 7e-9
 """What a long one adds, for each words^1.5. They share a denominator, so there is no gcd."""
 _SIGN_PASSES = 24
 """An advantage's sign in balls and its two Taylor shifts take as long as so many of those sums."""
+_MOVED_WORDS = 3e-8
+"""One coefficient of a polynomial that is moved to another interval, for each words^1.5."""
 _BALL_PRODUCT = 1e-7
 """One product of balls inside FLINT's solver."""
 _BALL_CALL = 3e-6
@@ -75,6 +77,11 @@ def advantages(n_transitions: int, length: int, bits: int) -> float:
 def signs(n_pairs: int, length: int, bits: int) -> float:
     """Each advantage's sign below a point, and the search for its next root."""
     return n_pairs * _SIGN_PASSES * _polynomial_sum(length, bits)
+
+
+def moved_polynomial(length: int, end_bits: int) -> float:
+    """What Descartes' test adds to `signs`: each power of an end lengthens every coefficient."""
+    return _MOVED_WORDS * length * _long_arithmetic(length * end_bits)
 
 
 def slopes(n_transitions: int, bits: int) -> float:

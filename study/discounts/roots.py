@@ -2,11 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from math import nextafter
 from typing import NamedTuple
 
 from flint import arb, arb_poly, ctx, fmpq, fmpq_poly, fmpz_poly
+
+from study.core.effort import spend
+from study.discounts import costs
 
 _COARSE = 2**24
 """Search intervals end at multiples of 1 / this, as Descartes' test is slow on long fractions."""
@@ -39,17 +43,16 @@ class Root:
     def at(cls, value: fmpq) -> "Root":
         return cls(fmpz_poly([-value.p, value.q]), value, value)
 
-    @property
+    @cached_property
     def positive_below(self) -> bool:
-        """The sign of `polynomial` just below the root."""
+        """The sign of `polynomial` just below the root, and so at any `low`."""
         return self.low != self.high and self.polynomial(self.low) > 0
 
     def narrow(self, bits: int) -> None:
         """Bisect until the interval is at most 2^-bits wide."""
-        positive_below = self.positive_below
         while (self.high - self.low) * 2**bits > 1:
             middle = (self.low + self.high) / 2
-            if (self.polynomial(middle) > 0) == positive_below:
+            if (self.polynomial(middle) > 0) == self.positive_below:
                 self.low = middle
             else:
                 self.high = middle
@@ -154,6 +157,7 @@ def _isolate(irreducible: fmpz_poly) -> list[Root]:
 
 def _sign_changes(polynomial: fmpz_poly, low: fmpq, high: fmpq) -> int:
     """Descartes' bound on the number of roots in (low, high). It is exact when 0 or 1."""
+    spend(costs.moved_polynomial(polynomial.length(), max(low.height_bits(), high.height_bits())))
     on_unit_interval = fmpq_poly(polynomial)(fmpq_poly([low, high - low])).numer()
     on_half_line = fmpz_poly(on_unit_interval.coeffs()[::-1])(fmpz_poly([1, 1]))
     signs = [coefficient > 0 for coefficient in on_half_line.coeffs() if coefficient != 0]

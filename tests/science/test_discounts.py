@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+from flint import fmpq, fmpz_poly
 from hypothesis import example, given, settings
 
 import study
+from study.core.effort import allowance
+from study.discounts.roots import Root, RootFinder
 from tests.support import DATA, all_policies, plain_values, reference, shared, tied_models
 
 
@@ -139,3 +142,9 @@ def test_an_unsettled_model_gets_an_interval_and_no_guess():
     assert 0.99 <= found.interval[0] <= 0.9999196 <= found.interval[1] and "effort" in found.reason
     with pytest.raises(study.NotCertified, match="only known to lie in"):
         study.blackwell_discount(mdp, effort=1e-3)
+
+
+def test_the_search_for_a_root_of_a_long_polynomial_is_counted():
+    with allowance() as work:  # It takes about 0.03 seconds.
+        found = RootFinder().largest_below([fmpz_poly([1] * 400)], Root.at(fmpq(99, 101)))
+    assert found is None and 0.01 < work.spent < 0.1
