@@ -10,8 +10,9 @@ import pytest
 import study
 from benchmarks.large_models import grid, river_swim
 from cluster.cli import main
+from study.advice.models import diagnosis
 from study.core.effort import OutOfEffort, allowance
-from study.discounts.path import attempt_path
+from study.discounts.path import Attempt, attempt_path
 from study.planning.objective import Objective
 from study.readers.cassandra import from_text
 from study.sampling.sample_size import samples_within_effort
@@ -160,6 +161,30 @@ def test_a_path_that_costs_too_much_gives_the_last_change_and_a_true_bound():
     gamma = 1 - 1e-8
     policy = study.solve(river, probe["highest_solved"]).policy
     assert (1 - gamma) * study.policy_loss(river, policy, gamma) <= probe["later_loss"] < 0.01
+
+
+def out_of_effort(*args):
+    raise OutOfEffort
+
+
+def test_a_second_try_that_runs_out_does_not_call_a_given_answer_skipped(monkeypatch):
+    mdp = study.MDP(P=[[[1, 0], [0, 1]], [[0, 1], [0, 1]]], R=[[1, 0], [2, 2]])
+    attempts = iter([Attempt(ran_out=True), attempt_path(mdp)])
+    monkeypatch.setattr(diagnosis, "attempt_path", lambda _: next(attempts))
+    monkeypatch.setattr(diagnosis, "along_path", out_of_effort)
+    monkeypatch.setattr(diagnosis, "_WORTH_RETRYING", 0)
+    answer = study.diagnose(mdp, 0.9)
+    assert answer["breakpoints"] == [0.5] and answer["horizon_is_exact"] is False
+    assert "horizon" not in answer["skipped"]
+
+
+def test_a_second_try_keeps_the_probe_that_the_first_could_not_afford(monkeypatch):
+    mdp = study.MDP(P=[[[1, 0], [0, 1]], [[0, 1], [0, 1]]], R=[[1, 0], [2, 2]])
+    probes = iter([out_of_effort, diagnosis.probe])
+    monkeypatch.setattr(diagnosis, "attempt_path", lambda _: Attempt(ran_out=True))
+    monkeypatch.setattr(diagnosis, "probe", lambda model: next(probes)(model))
+    monkeypatch.setattr(diagnosis, "_WORTH_RETRYING", 0)
+    assert study.diagnose(mdp, 0.9)["blackwell_probe"]["last_change"] == [0.4, 0.6]
 
 
 def test_a_walk_in_many_short_calls_finds_the_same_path_or_keeps_its_top(monkeypatch):

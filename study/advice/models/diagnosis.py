@@ -123,12 +123,13 @@ class Diagnosing:
         if answer.known_model is None:
             with self._part("horizon", 1 / 4):
                 answer.known_model = on_grid(case)
+        else:  # An earlier try's grid stands, even if the path's stretches cost too much.
+            answer.skipped.pop("horizon", None)
         found = answer.changes.blackwell_probe if answer.changes else None
         if attempt.path is None and attempt.top is None and found is None:
             with self._part("blackwell", 1 / 5), suppress(NotCertified):
                 found = probe(case.given)
-        if answer.changes is None or attempt.path or attempt.top:
-            answer.changes = describe_attempt(case.given, attempt, found)
+        answer.changes = describe_attempt(case.given, attempt, found)
 
     @property
     def _left(self) -> float:
