@@ -21,7 +21,7 @@ from study.models.families import BatchFamily
 from study.models.mdp import MDP
 from study.models.stack import Stack
 from study.planning.batch import Plans, solve_stack
-from study.theory.structure import action_variations
+from study.theory import structure
 
 __all__ = [
     "abstract",
@@ -116,6 +116,11 @@ def evaluate(models: Stack, policies: ArrayLike, discount: float) -> Floats:
 def blackwell_discounts(models: Stack) -> Floats:
     """Each model's exact Blackwell discount, of shape (n,). NaN where it is unsettled."""
     return blackwell_of(_checked(models))[0]
+
+
+def action_variations(models: Stack) -> Floats:
+    """Def. 2 for each model, of shape (n,)."""
+    return structure.action_variations(_checked(models))
 
 
 def _checked(models: Any) -> Stack:

@@ -1,6 +1,6 @@
 """Checks on numbers that users hand in. Each failure names the value and its place."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -33,6 +33,21 @@ def check_between(value: float, name: str, low: float = 0, high: float = np.inf)
     if not isinstance(value, Real) or not low < float(value) < high:
         raise InputError(f"{name} must be in ({low:g}, {high:g}), not {value}.")
     return float(value)
+
+
+def check_probability(value: float, name: str) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise InputError(f"{name} must be in [0, 1], not {value}.")
+    return float(value)
+
+
+def as_names(names: Sequence[Any] | None, count: int, what: str) -> Sequence[Any]:
+    """Indices by default."""
+    if names is None:
+        return range(count)
+    if len(names) != count:
+        raise InputError(f"{what} must hold {count} names, not {len(names)}.")
+    return names if isinstance(names, range) else tuple(names)
 
 
 def as_floats(values: Any, name: str) -> Floats:

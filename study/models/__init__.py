@@ -1,1 +1,1 @@
-"""MDPs, stacks and families of them, and their abstractions."""
+"""MDPs and POMDPs, stacks and families of them, and their abstractions."""

@@ -13,6 +13,7 @@ import numpy as np
 
 from study.core.arrays import Floats, Ints
 from study.core.errors import InputError
+from study.core.validation import check_count
 from study.models.mdp import MDP
 from study.models.stack import Stack
 
@@ -50,7 +51,7 @@ def onto_maps(noise: Floats, n_obs: int) -> Ints:
 
 
 def check_level(n_obs: int, n_states: int) -> None:
-    if not 1 <= n_obs <= n_states:
+    if check_count(n_obs, "n_obs") > n_states:
         raise InputError(
             f"n_obs = {n_obs} must be between 1 and the number of states, {n_states}. "
             "Set n_obs to levels that the model has."

@@ -10,7 +10,7 @@ from scipy import sparse
 from study.core.arrays import Floats, Ints
 from study.core.errors import InputError
 from study.core.limits import MAX_TRANSITIONS, require_count, require_memory
-from study.core.validation import check_count
+from study.core.validation import check_count, check_probability
 from study.models.mdp import MDP
 from study.models.stack import Stack
 
@@ -121,8 +121,7 @@ class Ring(BatchFamily):
 
     def __post_init__(self) -> None:
         check_count(self.n_states, "n_states")
-        if not 0 <= self.edge_probability <= 1:
-            raise InputError(f"edge_probability must be in [0, 1], not {self.edge_probability}.")
+        check_probability(self.edge_probability, "edge_probability")
 
     @property
     def noise_shape(self) -> tuple[int, ...]:

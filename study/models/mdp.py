@@ -15,6 +15,7 @@ from study.core.limits import MAX_PAIRS, require_count, require_memory
 from study.core.validation import (
     as_floats,
     as_mask,
+    as_names,
     check_rewards,
     check_rows,
     divide_rows,
@@ -89,8 +90,8 @@ class MDP:
         n_actions = rows.shape[0] // n_states
         mask = as_mask(mask, (n_states, n_actions))
         fields = vars(self)
-        fields["state_names"] = _names(state_names, n_states, "state_names")
-        fields["action_names"] = _names(action_names, n_actions, "action_names")
+        fields["state_names"] = as_names(state_names, n_states, "state_names")
+        fields["action_names"] = as_names(action_names, n_actions, "action_names")
 
         def describe(pair: int) -> str:
             return self.describe_pair(pair) + locate(pair)
@@ -245,8 +246,8 @@ class MDP:
         return f"{type(self).__name__}({self.n_states} states, {self.n_actions} actions)"
 
 
-def normalisation_note(n_rows: int) -> str:
-    return f"Rows that summed to 1 only within 1e-5 were normalised ({n_rows} of them)."
+def normalisation_note(n_rows: int, subject: str = "Rows") -> str:
+    return f"{subject} that summed to 1 only within 1e-5 were normalised ({n_rows} of them)."
 
 
 def _checked_transitions(P: Any) -> Matrix:
@@ -288,8 +289,8 @@ def _rewards(R: Any, rows: Matrix, n_actions: int) -> tuple[Floats, Entries | No
         return R, None
     if R.shape == (n_states,):
         return np.repeat(R[:, None], n_actions, axis=1), None
-    by_transition = rows.shape if sparse.issparse(R) else (*by_pair, n_states)
-    if R.shape != by_transition:
+    is_like_sparse_p = R.shape == rows.shape and (sparse.issparse(R) or sparse.issparse(rows))
+    if not is_like_sparse_p and R.shape != (*by_pair, n_states):
         raise InputError(f"R must have shape {by_pair}, or P's shape, not {R.shape}.")
     R = R.reshape(rows.shape)
     possible = sparse.coo_array(rows)
@@ -305,11 +306,3 @@ def _entries(rows: Matrix, R: Floats) -> Entries:
     possible = sparse.coo_array(rows)
     paid = R.ravel()[possible.row]
     return Entries(possible.row, possible.col, possible.data.copy(), paid, (len(R), R.shape[1]))
-
-
-def _names(names: Sequence[Any] | None, count: int, what: str) -> Sequence[Any]:
-    if names is None:
-        return range(count)
-    if len(names) != count:
-        raise InputError(f"{what} must hold {count} names, not {len(names)}.")
-    return names if isinstance(names, range) else tuple(names)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,9 +11,9 @@ from scipy import sparse
 from study.core.arrays import Floats, Ints, Matrix
 from study.core.errors import InputError
 from study.core.limits import MAX_TRANSITIONS, require_count
-from study.core.validation import as_floats, check_count, normalise_rows
+from study.core.validation import as_floats, as_names, check_probability, normalise_rows
 from study.models.abstraction import check_map, modulo_map
-from study.models.mdp import MDP
+from study.models.mdp import MDP, normalisation_note
 from study.models.problem import Problem
 
 
@@ -107,9 +106,7 @@ class POMDP(Problem):
 
     def with_noise(self, noise: float) -> Self:
         """The same POMDP, with each observation replaced by a random one with this probability."""
-        if not isinstance(noise, Real) or not 0 <= noise <= 1:
-            raise InputError(f"noise must be in [0, 1], not {noise}.")
-        if noise == 0:
+        if check_probability(noise, "noise") == 0:
             return self
         n_entries = self.R.size * self.n_observations
         require_count(n_entries, MAX_TRANSITIONS, "probabilities in a noisy sensor")
@@ -146,7 +143,7 @@ class POMDP(Problem):
         arrivals = entries.successor.astype(int) * self.n_actions + entries.pair % self.n_actions
         require_count(np.diff(self.O.indptr)[arrivals].sum(), limit, "joint transitions")
         seen = self.O[arrivals].tocoo()
-        totals = np.bincount(entries.pair, entries.probability)  # Entries are as they were given.
+        totals = entries.totals()  # Entries are as they were given.
         chance = (entries.probability / totals[entries.pair])[seen.row] * seen.data
         signal = seen.col.astype(int)
         rewards = np.empty(0)
@@ -167,21 +164,13 @@ class POMDP(Problem):
             np.ones(self.R.size, bool),
             lambda row: f"The observation probabilities of {self.describe_pair(row)}",
         )
-        n_observations = emissions.shape[1]
-        if names is None:
-            names = range(n_observations)
-        if len(names) != n_observations:
-            raise InputError(
-                f"observation_names must hold {n_observations} names, not {len(names)}."
-            )
         notes = self.notes
         if n_mended:
-            mended = f"summed to 1 only within 1e-5 were normalised ({n_mended} of them)"
-            notes = (*notes, f"Observation rows that {mended}.")
+            notes = (*notes, normalisation_note(n_mended, "Observation rows"))
         emissions.data.flags.writeable = False
         vars(self).update(
             O=emissions,
-            observation_names=names if isinstance(names, range) else tuple(names),
+            observation_names=as_names(names, emissions.shape[1], "observation_names"),
             observes_start=bool(observes_start),
             observes_rewards=bool(observes_rewards),
             notes=notes,
@@ -220,7 +209,7 @@ class Noisy:
     def __call__(self, rng: Any = None) -> POMDP:
         """One POMDP, from a NumPy generator or a seed."""
         mdp = self.family(np.random.default_rng(rng))
-        shows = None if self.n_obs is None else modulo_map(mdp, check_count(self.n_obs, "n_obs"))
+        shows = None if self.n_obs is None else modulo_map(mdp, self.n_obs)
         return POMDP.noisy(mdp, self.noise, shows)
 
 

@@ -103,9 +103,8 @@ def finite_values(model: SparseModel, policy: Ints, steps: int) -> Floats:
         chain = model.chain(policy)
         model = SparseModel(chain.rows, chain.rewards[:, None])
         policy = np.zeros(model.n_states, np.int32)
-    by_steps_left = np.broadcast_to(policy.astype(np.int32, copy=False), (steps, model.n_states))[
-        ::-1
-    ]
+    by_step = np.broadcast_to(policy.astype(np.int32, copy=False), (steps, model.n_states))
+    by_steps_left = by_step[::-1]
     values = np.zeros(model.n_states)
     step_cost = costs.pass_over(model.n_states, len(model.rows.successor) // model.n_actions)
     for part in _parts(steps, step_cost):

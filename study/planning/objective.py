@@ -1,11 +1,10 @@
 """What a policy is judged by."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Literal
 
 from study.core.errors import InputError
-from study.core.validation import check_count
+from study.core.validation import check_count, check_discount
 
 DEFAULT_DISCOUNT = 0.99
 Kind = Literal["discounted", "total", "average", "steps"]
@@ -34,10 +33,10 @@ class Objective:
         """The objective that a user's three options name. With none, it is a discount of 0.99."""
         if average not in (True, False):
             raise InputError(f"average must be true or false, not {average!r}.")
-        if discount is not None and not (isinstance(discount, Real) and 0 <= discount <= 1):
-            raise InputError(f"The discount of the objective must be in [0, 1], not {discount}.")
+        if discount is not None:
+            discount = check_discount(discount, "of the objective", up_to_1=True)
         if not average and steps is None:
-            return cls(DEFAULT_DISCOUNT if discount is None else float(discount))
+            return cls(DEFAULT_DISCOUNT if discount is None else discount)
         if average and steps is not None:
             raise InputError("average and steps are two objectives. Give one of them.")
         if discount is not None and discount < 1:

@@ -178,7 +178,7 @@ def linear_programming(mdp: MDP, gamma: float, tolerance: float) -> Ints:
     rewards = mdp.R.ravel()[pairs]
     unit = max(reward_unit(mdp), np.abs(rewards).max() / _LP_RANGE)  # Its tolerances are absolute.
     leaving = sparse.eye_array(mdp.n_states, format="csr")[pairs // mdp.n_actions]
-    arriving = sparse.csr_array(mdp.rows)[pairs]
+    arriving = mdp.sparse_rows[pairs]
     result = linprog(
         -rewards / unit,
         A_eq=(leaving - gamma * arriving).T,

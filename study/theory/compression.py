@@ -80,7 +80,7 @@ class Compression:
         """A policy as `chances[history, action]`, checked."""
         model = self.model
         if np.shape(policy) != model.R.shape:
-            return np.eye(model.n_actions)[model.pairs(policy) % model.n_actions]
+            return np.eye(model.n_actions)[model.checked_policy(policy)]
         chances = as_floats(policy, "The policy")
         is_active = np.ones(model.n_states, bool)
         normalise_rows(

@@ -49,6 +49,7 @@ def test_a_users_experiment_can_repeat_the_bounds_study(family):
         (lambda: batch.evaluate(MODELS, np.zeros((3, 6), int), 0.5), "first two axes"),
         (lambda: batch.solve(MODELS, [0.5, 1]), "discount"),
         (lambda: batch.solve([MODELS[0]], 0.5), "Give a stack"),
+        (lambda: batch.action_variations([MODELS[0]]), "Give a stack"),
         (lambda: batch.abstract(MODELS, [0, 0, 0, 2, 2, 2]), "each observation"),
         (lambda: batch.stack([MODELS[0], study.Fixed()(0)]), "one shape"),
         (lambda: batch.draw(FAMILY, 0, range(0, 9, 2)), "consecutive"),

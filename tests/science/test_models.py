@@ -38,6 +38,23 @@ def test_a_bad_model_is_refused_by_name(P, R, options, message):
         study.MDP(P, R, **options)
 
 
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: study.modulo_map(study.Fixed()(0), 2.5), "n_obs must be a whole number"),
+        (lambda: study.Ring(5, "0.5"), "edge_probability must be in"),
+    ],
+)
+def test_a_setting_of_the_wrong_type_is_refused_by_name(call, message):
+    with pytest.raises(study.InputError, match=message):
+        call()
+
+
+def test_dense_rewards_may_have_the_shape_of_a_sparse_p():
+    mdp = study.MDP(sparse.csr_array(HALVES.reshape(4, 2)), [[0, 2], [2, 4], [4, 6], [6, 8]])
+    assert mdp.R.tolist() == [[1, 3], [5, 7]] and mdp.pays_by_transition
+
+
 def test_a_model_is_a_frozen_copy():
     P = HALVES.copy()
     mdp = study.MDP(P, np.zeros((2, 2)))
