@@ -17,6 +17,7 @@ from study.experiments.tradeoff.config import TradeoffConfig
 from study.experiments.tradeoff.worlds import observes_start, scaled_world, windows_of, with_noise
 from study.framework.experiment import Unit
 from study.kernels import windows as kernel
+from study.kernels.window_returns import score, true_values
 from study.kernels.windows import Steps, Tally, Windows, World
 from study.models.mdp import MDP
 from study.models.pomdp import POMDP
@@ -110,7 +111,7 @@ def measure_model(
             returns.append(cell.returns)
             if ground:
                 values = np.empty(cell.visits.shape)
-                kernel.true_values(world, windows, cell.policy, discount, values)
+                true_values(world, windows, cell.policy, discount, values)
                 values = scaled.unit * values + scaled.lowest / (1 - discount)
                 policy = HistoryPolicy(cell.visits, cell.policy, values)
                 found = ground.variations(policy, _history_variation(windows, cell.known))
@@ -157,7 +158,7 @@ def _measure_cell(
     kernel.expect(world, windows, state_visits, visit_discount, memory, tally, visits)
     kernel.plan(windows, tally, gammas, policies[-1])
     returns = np.empty(policies.shape[:2])
-    kernel.score(world, windows, policies.reshape(-1, n_histories), discount, returns.ravel())
+    score(world, windows, policies.reshape(-1, n_histories), discount, returns.ravel())
     return _Cell(returns, tally, visits, policies[-1, config.gammas.index(discount)])
 
 
