@@ -160,7 +160,7 @@ def _draw(plot: Plot) -> dict[str, bytes]:
     rows = ceil(len(plot.panels) / columns)
     with mpl.rc_context(STYLE):
         size = (PANEL_INCHES[0] * columns, PANEL_INCHES[1] * rows)
-        figure = Figure(size, dpi=STYLE["savefig.dpi"], layout="none")
+        figure = Figure(size, dpi=STYLE["savefig.dpi"])
         FigureCanvasAgg(figure)
         axes = [figure.add_subplot(rows, columns, i + 1) for i in range(len(plot.panels))]
         for draw, ax in zip(plot.panels, axes, strict=True):

@@ -23,11 +23,13 @@ from study.experiments.candidates import CONFIRMATION, DEFAULT, Candidate
 from study.experiments.tune import Entry
 
 SEEDS = range(3)
+SHORT = {"total_steps": 30_000, "budget": 3_000_000}
+"""As many agents as by default, for environments that are slow to step."""
 TASKS = {
     "positions": {"env": "CartPole-v1", "masked_dimensions": [1, 3]},
     "noisy": {"env": "CartPole-v1", "sigma": 0.1},
-    "acrobot": {"env": "Acrobot-v1"},
-    "lake": {"env": "FrozenLake-v1"},
+    "acrobot": {"env": "Acrobot-v1"} | SHORT,
+    "lake": {"env": "FrozenLake-v1"} | SHORT,
 }
 """The search was not designed on the last two."""
 BEST_CELL = {"gammas": 0.98, "gae_lambda": 1, "sigmas": 0.1, "trainer": "batched"}
@@ -64,8 +66,10 @@ def main(names):
             choice = Candidate._make(ours[key] for key in Candidate._fields)
             print(
                 f"{name}, seed {seed}: {choice} ({ours['verdict']}) returns "
-                f"{ours['mean_return']:.3g}, the default {ours['default_return']:.3g}, "
-                f"random search {theirs['mean_return']:.3g}; {ours['seconds']:.0f} s",
+                f"{ours['mean_return']:.3g} (its winner {ours['winner_return']:.3g}), "
+                f"the default {ours['default_return']:.3g}, "
+                f"random search {theirs['mean_return']:.3g} ({theirs['winner_return']:.3g}); "
+                f"{ours['seconds']:.0f} s",
                 flush=True,
             )
         print(f"{name}: a mean lead of {np.mean(leads):+.3g} over random search")

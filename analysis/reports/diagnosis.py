@@ -13,6 +13,7 @@ from analysis.figures import diagnosis as figures
 from analysis.page import Link, Page, Plot, Table
 from analysis.reports.pomdp import partial_view_blocks
 from study.advice.models.answer import Basics, Budget, Diagnosis, KnownModel, PolicyChange
+from study.core.wording import amount
 from study.discounts.results import show_discount
 from study.framework.fingerprint import Fingerprint
 from study.models.mdp import MDP
@@ -66,7 +67,7 @@ def _policy(basics: Basics, policy: pd.DataFrame) -> Table:
     if len(policy) > _SHOWN_ROWS:
         caption += f" These are the first {_SHOWN_ROWS} of the {len(policy):,} rows of {_POLICY}."
     rows = [
-        [*labels, "" if isnan(value) else f"{value:.6g}"]
+        [*labels, "" if isnan(value) else amount(value, 6)]
         for *labels, value in policy.head(_SHOWN_ROWS).itertuples(index=False)
     ]
     header = [name.replace("_", " ").capitalize() for name in policy.columns]
@@ -131,8 +132,8 @@ def _budget_cells(budget: Budget) -> list[object]:
         budget.n_samples,
         budget.repeats,
         "The objective" if budget.best_discount == 1 else show_discount(budget.best_discount),
-        f"{budget.gain:.3g}",
-        f"{low:.3g} to {high:.3g}",
+        amount(budget.gain),
+        f"{amount(low)} to {amount(high)}",
         "yes" if budget.helps else "no",
     ]
 

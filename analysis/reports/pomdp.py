@@ -8,6 +8,7 @@ from analysis.figures.pomdp import history_returns, memory_returns
 from analysis.page import Plot, Table
 from study.advice.models.answer import Basics
 from study.advice.models.pomdp_answer import HistoryRow, PartialView
+from study.core.wording import amount
 from study.discounts.results import show_discount
 
 _SHOWN_HISTORIES = 60
@@ -55,12 +56,12 @@ def _cells(row: HistoryRow) -> list[object]:
     return [
         row.k,
         f"{row.n_histories:,}",
-        f"{row.reachable_return:.5g}",
-        f"{row.best_return:.5g}",
+        amount(row.reachable_return, 5),
+        amount(row.best_return, 5),
         show_discount(row.best_discount),
         f"at least {blackwell}" if row.blackwell_discount is None else blackwell,
-        f"{row.value_variation:.4g}",
-        f"{row.action_variation:.3g}",
+        amount(row.value_variation, 4),
+        amount(row.action_variation),
     ]
 
 

@@ -10,6 +10,7 @@ from analysis.answers import AnswerFolder, spreadsheet_csv
 from analysis.figures import recommendation as figures
 from analysis.page import Page, Plot, Table
 from study.advice.logs.result import Recommendation
+from study.core.wording import amount
 from study.framework.fingerprint import Fingerprint
 from study.runs.store import Location, Store
 
@@ -48,7 +49,7 @@ def _blocks(found: Recommendation) -> Iterator[Plot | Table]:
             [partial(figures.methods, found), partial(figures.single_discounts, found)],
         )
     if len(found.log_next):
-        worth = [f"{worth:.3g}" for worth in found.log_next.worth]
+        worth = [amount(worth) for worth in found.log_next.worth]
         yield _table(
             "What to log next",
             "The worth is what the policy could expect to gain from knowing the pair exactly.",

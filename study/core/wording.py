@@ -27,6 +27,11 @@ def amount(value: float, digits: int = 3) -> str:
     return f"{rounded:,.12g}"
 
 
+def as_clause(sentence: str) -> str:
+    """With a small first letter, to stand within another sentence."""
+    return sentence[:1].lower() + sentence[1:]
+
+
 def printable(text: str) -> str:
     """Names come from users' files, and a control character must not reach the terminal."""
     return text if text.isprintable() else repr(text)

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from math import ceil
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, Field, PlainValidator, model_validator
+from pydantic import Field, PlainValidator, model_validator
 
 from study.core.arrays import Rng
 from study.core.errors import InputError
 from study.core.streams import Purpose, stream
 from study.deep.registry import environment_factory
 from study.framework.config import (
+    ASCENDING,
     BY_LABEL,
     LIST,
     Config,
@@ -26,9 +27,7 @@ DEVIATION_GUARD = 1e-8
 """Added to the advantages' deviation before dividing by it. The value is Stable-Baselines3's."""
 
 Share = Annotated[NonNegative, Field(le=1)]
-Shares = Annotated[
-    tuple[Share, ...], Field(min_length=1), *LIST, AfterValidator(lambda v: tuple(sorted(v)))
-]
+Shares = Annotated[tuple[Share, ...], Field(min_length=1), *LIST, ASCENDING]
 Memory = Annotated[Count, Field(le=1000)]
 
 

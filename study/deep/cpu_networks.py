@@ -77,7 +77,7 @@ class CpuNetworks:
         """Agent g's parameters without their padding, in the form of `Agent.weights`."""
         H = self._config.hidden_units
         places = {"policy": (0, self._policy), "value": (self._value_offset, self._value)}
-        views = {}
+        views: dict[str, Floats] = {}
         for name, (offset, shape) in places.items():
             net = perceptron.network.py_func(self._parameters[g, offset:], shape)
             views |= {

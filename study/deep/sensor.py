@@ -40,7 +40,7 @@ class Sensor:
     def __init__(self, config: TrainingConfig, interface: Interface, sigma: float | Floats) -> None:
         """An array of `sigma` must broadcast against the observations."""
         is_masked = np.isin(np.arange(interface.n_sensed), config.masked_dimensions)
-        self._is_visible = np.tile(~is_masked, interface.frames.size)
+        self._masked = np.flatnonzero(np.tile(is_masked, interface.frames.size))
         self._deviation = sigma * np.array(config.noise_scale or 1.0)
         self._interface = interface
         self._remembers = interface.memory > 1 or interface.frames.size > 1
@@ -83,7 +83,10 @@ class Sensor:
         return later
 
     def _read(self, observations: Floats, noise: Floats) -> Floats:
-        return np.where(self._is_visible, observations + noise, 0).astype(np.float32)
+        reading = (observations + noise).astype(np.float32)
+        if len(self._masked):
+            reading[..., self._masked] = 0
+        return reading
 
 
 def _joined(*vectors: Floats) -> Floats:

@@ -52,8 +52,7 @@ class Settings(PPOConfig):
 def units(config: PPOConfig) -> list[Unit]:
     """Groups of agents, each with its `Assignment`.
 
-    A group changes its agents' last bits, which training magnifies. So it holds one γ and one σ,
-    and no agent depends on which others the run has.
+    A group holds one γ and one σ, so that adding either to a run leaves its units as they are.
     """
     interface = Interface.of(config)
     group_size = checked_group_size(config, interface)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from study.core.errors import InputError
 from study.deep.config import Member, Memory, PPOConfig, Shares, TrainingConfig
@@ -15,7 +15,7 @@ from study.deep.interface import Interface
 from study.deep.trial import Assignment, Trainer, run_trial
 from study.experiments import ppo
 from study.experiments.candidates import CONFIRMATION, DEFAULT, Candidate
-from study.framework.config import LIST, Count, NonNegative
+from study.framework.config import ASCENDING, LIST, Count, NonNegative
 from study.framework.experiment import Unit
 from study.framework.stages import Stages
 
@@ -50,15 +50,14 @@ class TuneConfig(TrainingConfig):
     """The settings of `tune`, which docs/tune.md explains."""
 
     trainer: Literal["auto", "rllib", "batched"] = "auto"
-    budget: Count = 8_000_000
+    budget: Count = 10_000_000
     n_agents: Annotated[Count, Field(ge=2)] = 10
     n_eval_episodes: Annotated[Count, Field(le=10_000)] = 30
+    group_size: Count = 5
     sigma: NonNegative = 0
     gammas: Shares = (0.5, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995)
     gae_lambdas: Shares = (0.5, 0.8, 0.9, 0.95, 0.98, 1)
-    memories: Annotated[
-        tuple[Memory, ...], Field(min_length=1), *LIST, AfterValidator(lambda v: tuple(sorted(v)))
-    ] = (1, 2, 4, 8)
+    memories: Annotated[tuple[Memory, ...], Field(min_length=1), *LIST, ASCENDING] = (1, 2, 4, 8)
     plan: tuple[Entry, ...] = ()
 
     @model_validator(mode="after")
@@ -109,7 +108,7 @@ def trainer_for(config: TuneConfig, interface: Interface) -> str:
 
 
 def units(config: TuneConfig) -> list[Unit]:
-    """Groups of equal size, of agents with one round and one memory."""
+    """Groups of agents with one round and one memory. The largest of a round start first."""
     asked = "rllib" if config.trainer == "auto" else config.trainer
     interface = Interface.of(config.training(DEFAULT.memory, asked))
     trainer = trainer_for(config, interface)
@@ -119,24 +118,23 @@ def units(config: TuneConfig) -> list[Unit]:
     )
 
     def kind(agent: _Planned) -> tuple[int, int]:
-        # The longest memory takes the longest to train, so it starts first.
         return agent.round, -agent.candidate.memory
 
-    planned: list[Unit] = []
+    planned: list[tuple[int, Unit]] = []
     lacks_random = True
-    for _, members in groupby(sorted(_agents(config), key=kind), key=kind):
-        agents = list(members)
-        number = agents[0].round
+    for (number, _), alike in groupby(sorted(_agents(config), key=kind), key=kind):
+        agents = list(alike)
         memory = agents[0].candidate.memory
-        members = [_member(config, agent) for agent in agents]
-        parts = np.array_split(np.arange(len(members)), ceil(len(members) / group_size))
+        parts = np.array_split(np.arange(len(agents)), ceil(len(agents) / group_size))
         for index, part in enumerate(parts):
             with_random = lacks_random and number == CONFIRMATION
             lacks_random &= not with_random
-            own = Assignment([members[i] for i in part], interface.with_memory(memory), with_random)
+            members = [_member(config, agents[i]) for i in part]
+            own = Assignment(members, interface.with_memory(memory), with_random)
             name = f"round{number}-memory{memory}-{index:06d}"
-            planned.append(Unit(name, range(len(part)), own))
-    return planned
+            planned.append((number, Unit(name, range(len(part)), own)))
+    planned.sort(key=lambda each: (each[0], -len(each[1].ids)))
+    return [unit for _, unit in planned]
 
 
 def _agents(config: TuneConfig) -> Iterator[_Planned]:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from study.core.errors import InputError
 from study.core.validation import check_count, check_discount
+from study.core.wording import counted
 
 DEFAULT_DISCOUNT = 0.99
 Kind = Literal["discounted", "total", "average", "steps"]
@@ -62,7 +63,7 @@ class Objective:
         if self.average:
             return f"the average {noun} per step"
         if self.steps is not None:
-            return f"the total {noun} in {self.steps:,} step{'s' if self.steps > 1 else ''}"
+            return f"the total {noun} in {counted(self.steps, 'step')}"
         if self.discount == 1:
             return f"the total {noun} until the end"
         return f"the {noun} discounted at {self.discount:.15g}"

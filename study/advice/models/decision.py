@@ -5,6 +5,7 @@ from math import ceil
 
 from study.advice.models.answer import Basics, Diagnosis, KnownModel, SampleSize
 from study.advice.models.pomdp_wording import describe_pomdp_decision
+from study.core.wording import amount, counted
 from study.discounts.results import show_discount
 
 
@@ -30,7 +31,7 @@ def describe_seeing_decision(answer: Diagnosis) -> Iterator[str]:
     else:
         yield "Plan for the objective itself: the effort did not reach any shorter horizon."
     seeing = ", if the state could be seen" if basics.is_pomdp else ""
-    yield f"For {basics.goal}, the best possible is {basics.start_value:.6g} at the start{seeing}."
+    yield f"For {basics.goal}, the best possible is {amount(basics.start_value, 6)} at the start{seeing}."
     if answer.samples_needed is not None:
         yield _data(answer, answer.samples_needed)
 
@@ -42,14 +43,14 @@ def describe_safe_discounts(basics: Basics, known: KnownModel) -> str:
     if smallest is None or largest is None:
         return (
             "Plan for the objective itself:"
-            f" every discount{tried} loses more than {known.tolerance:.3g}."
+            f" every discount{tried} loses more than {amount(known.tolerance)}."
         )
     if basics.discount == 0:
         return "Plan with a discount of 0, which is the objective."
     lowest = known.smallest_discount or 0.0
     inside = (each for each in known.stretches if lowest <= each.start < largest)
     is_lossless = known.is_exact and not any(each.loss for each in inside)
-    verdict = "is optimal" if is_lossless else f"loses at most {known.tolerance:.3g}"
+    verdict = "is optimal" if is_lossless else f"loses at most {amount(known.tolerance)}"
     high = show_discount(largest, 7)
     horizon = f"a horizon of about {counted(round(1 / (1 - smallest)), 'step')}"
     if known.is_exact and smallest < largest:
@@ -84,7 +85,3 @@ def _data(answer: Diagnosis, size: SampleSize) -> str:
 
 def per_pair(n_samples: int) -> str:
     return f"{counted(n_samples, 'sample')} per pair"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

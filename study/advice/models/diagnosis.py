@@ -16,6 +16,7 @@ from study.advice.models.question import Question
 from study.advice.models.skipping import Skipped
 from study.core.effort import OutOfEffort, allowance
 from study.core.errors import InputError, NotCertified, unknown
+from study.core.wording import as_clause
 from study.discounts.path import attempt_path
 from study.discounts.probing import probe
 from study.models.pomdp import POMDP
@@ -148,5 +149,5 @@ class Diagnosing:
                 self.answer.skipped[name] = f"it needs an --effort above {self._effort:g}"
             except (Skipped, NotCertified) as reason:
                 text = str(reason).rstrip(".")
-                self.answer.skipped[name] = text[0].lower() + text[1:]
+                self.answer.skipped[name] = as_clause(text)
         self.answer.effort_spent += work.spent

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from study.advice.models.answer import Basics
 from study.advice.models.pomdp_answer import HistoryRow, Optimum, PartialView, SkippedHistory
-from study.core.wording import listed
+from study.core.wording import amount, as_clause, listed
 from study.discounts.results import show_discount
 
 
@@ -30,7 +30,7 @@ def _optimum(basics: Basics, optimum: Optimum) -> str:
     return (
         f"The state is hidden. At a discount of {show_discount(basics.discount)}, the {best} is"
         f" {_between(optimum.lower, optimum.upper, 5)}. With the state in view it would be"
-        f" {basics.start_value:.5g}, so not seeing it loses {lost}."
+        f" {amount(basics.start_value, 5)}, so not seeing it loses {lost}."
     )
 
 
@@ -39,19 +39,19 @@ def _memory(basics: Basics, view: PartialView, row: HistoryRow) -> str:
     constant = f"always taking action {listed([view.constant_action])}"
     won = sign * (row.reachable_return - view.constant_return)
     if won <= view.memory_tolerance:
-        text = f"No memory that was tried beats {constant}, which gives {view.constant_return:.5g}."
+        text = f"No memory that was tried beats {constant}, which gives {amount(view.constant_return, 5)}."
     else:
         text = (
-            f"Remember {_last(row.k)}: that reaches {row.reachable_return:.5g}, against"
-            f" {view.constant_return:.5g} for {constant}."
+            f"Remember {_last(row.k)}: that reaches {amount(row.reachable_return, 5)}, against"
+            f" {amount(view.constant_return, 5)} for {constant}."
         )
     known_best = view.belief_bounds.upper if basics.is_cost else view.belief_bounds.lower
     left = sign * (known_best - row.reachable_return)
     if left <= view.memory_tolerance:
-        return f"{text} It is within {view.memory_tolerance:.2g} of the best policy that is known."
+        return f"{text} It is within {amount(view.memory_tolerance, 2)} of the best policy that is known."
     return (
         f"{text} That is {won / (won + left):.0%} of the way to the best known policy, which"
-        f" remembers everything and gains {left:.3g} more."
+        f" remembers everything and gains {amount(left)} more."
     )
 
 
@@ -61,17 +61,19 @@ def _shorter_horizon(view: PartialView) -> str:
     if not helped:
         return "A shorter horizon does not help at any memory that was tried."
     return (
-        f"A shorter horizon gains up to {max(gains.values()):.3g} if you plan in the model of"
+        f"A shorter horizon gains up to {amount(max(gains.values()))} if you plan in the model of"
         f" histories, at a memory of {listed(helped, len(helped))}. Improving the policy in the"
         " POMDP itself does at least as well."
     )
 
 
 def _history(basics: Basics, row: HistoryRow) -> str:
-    planned = f"Planning at {show_discount(basics.discount)} gives {row.returns[-1]:.5g}"
+    planned = f"Planning at {show_discount(basics.discount)} gives {amount(row.returns[-1], 5)}"
     if row.best_discount != basics.discount:
-        planned += f", and at {show_discount(row.best_discount)} it gives {row.best_return:.5g}"
-    text = f"On {_last(row.k)}, {row.reachable_return:.5g} can be reached. {planned}."
+        planned += (
+            f", and at {show_discount(row.best_discount)} it gives {amount(row.best_return, 5)}"
+        )
+    text = f"On {_last(row.k)}, {amount(row.reachable_return, 5)} can be reached. {planned}."
     if row.blackwell_discount is not None:
         return f"{text} The Blackwell discount is {show_discount(row.blackwell_discount, 6)}."
     lowest = row.blackwell_interval[0]
@@ -82,7 +84,7 @@ def _history(basics: Basics, row: HistoryRow) -> str:
 
 def _skipped(row: SkippedHistory) -> str:
     reason = row.skipped.rstrip(".")
-    return f"Planning on {_last(row.k)} is skipped: {reason[0].lower()}{reason[1:]}."
+    return f"Planning on {_last(row.k)} is skipped: {as_clause(reason)}."
 
 
 def _last(k: int) -> str:

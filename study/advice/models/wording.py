@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 from study.advice.models.answer import Basics, Budget, Changes, Diagnosis, KnownModel, SampleSize
 from study.advice.models.decision import (
-    counted,
     describe_safe_discounts,
     describe_seeing_decision,
     per_pair,
 )
 from study.advice.models.pomdp_wording import describe_memories
-from study.core.wording import listed
+from study.core.wording import amount, as_clause, counted, listed, plural, printable
 from study.discounts.results import Probe, set_aside_note, show_discount
 from study.planning.loss import VALUE_ROUNDING
 
@@ -49,7 +48,7 @@ def _basics(basics: Basics) -> Iterator[str]:
     states = counted(basics.n_states, "state")
     yield f"The model has {states} and {counted(basics.n_actions, 'action')}."
     for note in basics.notes:
-        yield f"Note: {listed([note])}"
+        yield f"Note: {printable(note)}"
     seeing = " if the state could be seen" if basics.is_pomdp else ""
     best = "lowest immediate cost" if basics.is_cost else "best immediate reward"
     if basics.is_bandit:
@@ -57,8 +56,8 @@ def _basics(basics: Basics) -> Iterator[str]:
     elif basics.is_bandit is not None:
         yield f"It is not a bandit: the {best} can be a wrong choice{seeing}."
     yield (
-        f"Action variation is {basics.action_variation:.3g} of at most 2, and value variation is"
-        f" {basics.value_variation:.3g}."
+        f"Action variation is {amount(basics.action_variation)} of at most 2, and value variation is"
+        f" {amount(basics.value_variation)}."
     )
 
 
@@ -78,7 +77,7 @@ def _changes(changes: Changes) -> Iterator[str]:
     if changes.blackwell_probe:
         yield _probe(changes.blackwell_probe)
     if changes.breakpoints and changes.blackwell_states:
-        noun = "states" if len(changes.blackwell_states) > 1 else "state"
+        noun = plural("state", len(changes.blackwell_states))
         points = listed(show_discount(gamma, 7) for gamma in reversed(changes.breakpoints))
         yield (
             f"It is set by {noun} {listed(changes.blackwell_states)}. From the top down, the"
@@ -94,7 +93,7 @@ def _probe(probe: Probe) -> str:
         found = f"The last change of policy that was found lies between {low} and {high}."
     return (
         f"{found} At any discount above {highest}, that discount's policy loses at most"
-        f" {probe.later_loss:.2g} a step."
+        f" {amount(probe.later_loss, 2)} a step."
     )
 
 
@@ -102,7 +101,7 @@ def _known_model(answer: Diagnosis, known: KnownModel) -> Iterator[str]:
     basics = answer.basics
     if answer.planning_window is not None:  # Otherwise the decision has said this.
         safe = describe_safe_discounts(basics, known)
-        yield f"If your solver takes a discount and no window, {safe[0].lower()}{safe[1:]}"
+        yield f"If your solver takes a discount and no window, {as_clause(safe)}"
     if known.rounding_floor is not None:
         smallest = show_discount(known.smallest_discount or 0, 7)
         yield (
@@ -114,12 +113,12 @@ def _known_model(answer: Diagnosis, known: KnownModel) -> Iterator[str]:
         judged = [stretch for stretch in known.stretches if stretch.loss is not None]
         if best := min(judged, key=lambda stretch: stretch.loss or 0.0, default=None):
             at = "just above" if known.is_exact else "at"
-            yield f"The least loss is {best.loss:.3g}, {at} {show_discount(best.start, 7)}."
+            yield f"The least loss is {amount(best.loss)}, {at} {show_discount(best.start, 7)}."
     elif known.average_loss_bound is not None:
         yield (
             "Without knowing the optimum, one solve proves that planning at"
             f" {show_discount(known.rounding_floor or known.smallest_discount, 7)} loses at most"
-            f" {known.average_loss_bound:.3g} a step in every state."
+            f" {amount(known.average_loss_bound)} a step in every state."
         )
     if known.stretches[0].limited_return is not None:
         yield _within_limit(basics, known)
@@ -131,18 +130,16 @@ def _within_limit(basics: Basics, known: KnownModel) -> str:
     best = returns.index(min(returns) if basics.is_cost else max(returns))
     own = sum(start <= basics.discount for start in starts[1:])
     at = f"at {show_discount(basics.discount)}" if basics.discount < 1 else "close to 1"
-    text = (
-        f"Within the limit of {basics.time_limit} steps, planning {at} returns {returns[own]:.4g}"
-    )
+    text = f"Within the limit of {basics.time_limit} steps, planning {at} returns {amount(returns[own], 4)}"
     negligible = _NEGLIGIBLE * known.tolerance + VALUE_ROUNDING * abs(returns[own])
     if abs(returns[best] - returns[own]) <= negligible:
         others = "no other discount" if known.is_exact else "no other discount that was tried"
         return f"{text}, and {others} does better."
     low = show_discount(starts[best], 6)
     if not known.is_exact:
-        return f"{text}. Planning at {low} returns {returns[best]:.4g}."
+        return f"{text}. Planning at {low} returns {amount(returns[best], 4)}."
     high = show_discount([*starts, 1][best + 1], 6)
-    return f"{text}. Discounts between {low} and {high} return {returns[best]:.4g}."
+    return f"{text}. Discounts between {low} and {high} return {amount(returns[best], 4)}."
 
 
 def _budgets(budgets: list[Budget]) -> Iterator[str]:
@@ -151,8 +148,8 @@ def _budgets(budgets: list[Budget]) -> Iterator[str]:
             low, high = budget.gain_interval
             yield (
                 f"With {per_pair(budget.n_samples)}, plan at"
-                f" {show_discount(budget.best_discount)}: it gains {budget.gain:.3g} (95% interval"
-                f" {low:.3g} to {high:.3g})."
+                f" {show_discount(budget.best_discount)}: it gains {amount(budget.gain)} (95% interval"
+                f" {amount(low)} to {amount(high)})."
             )
     if idle := [budget.n_samples for budget in budgets if not budget.helps]:
         sizes = listed(idle, len(idle))
@@ -172,7 +169,7 @@ def _sample_size(size: SampleSize) -> str:
     elif low < high:
         interval = f" (95% interval {low:,} to {high:,})"
     text = (
-        f"To lose at most {size.epsilon:.3g} in every state with probability {1 - size.delta:g},"
+        f"To lose at most {amount(size.epsilon)} in every state with probability {1 - size.delta:g},"
         f" take {per_pair(size.n_samples)}{interval}."
     )
     if size.theorem:
