@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 .PHONY: run test lint bench test-cluster
 
-run: .venv/.deep
+run: .venv/.tune
 	$(BIN)/shallowplan run paper
 
 # Many tests wait for Ray or use one core, so two files run at a time.
@@ -31,13 +31,13 @@ $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 15) else "shallowplan needs Python 3.11 to 3.14. Name one, as in: make run PYTHON=python3.14")'
 	$(PYTHON) -m venv .venv
 
-.venv/.deep: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[deep]'
+.venv/.tune: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[tune]'
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[deep,dev]'
-	touch $@ .venv/.deep
+	touch $@ .venv/.tune
 
 .venv/.bench: .venv/.dev
 	$(INSTALL) 'pip>=25.1'

@@ -9,14 +9,18 @@ from study.experiments import ppo
 from study.framework.experiment import Experiment, Unit
 from study.framework.stages import Stages
 
-_EXTRA_MODULES = ("torch", "tensorboardX", "tree", "lz4")
+_EXTRAS = {"tune": ("tensorboardX", "optuna"), "deep": ("torch", "tree", "lz4")}
+"""Modules that show whether an extra is installed. `deep` includes `tune`."""
 
 
-def require_extra(command: str, *more_modules: str) -> None:
-    if not all(map(find_spec, (*_EXTRA_MODULES, *more_modules))):
+def require_extra(trainer: str, gpus: float) -> None:
+    """The batched trainer needs no torch on a CPU."""
+    extra = "deep" if trainer == "rllib" or gpus else "tune"
+    if not all(map(find_spec, {*_EXTRAS["tune"], *_EXTRAS[extra]})):
+        needs = "RLlib and torch" if extra == "deep" else "Ray Tune and Optuna"
         raise InputError(
-            f"{command} needs torch and Ray Tune, which are in the extra `deep`. "
-            "In a checkout of shallowplan, run: pip install '.[deep]'"
+            f"This needs {needs}. Install shallowplan again with the extra `{extra}`, "
+            f"which in a checkout is: pip install '.[{extra}]'"
         )
 
 
@@ -32,7 +36,7 @@ def trainer_named(name: str) -> Trainer:
 
 
 def units(config: PPOConfig) -> list[Unit]:
-    require_extra("The ppo study")
+    require_extra(config.trainer, config.gpus_per_trial)
     return ppo.units(config)
 
 

@@ -29,6 +29,12 @@ if TYPE_CHECKING:
     from cluster.search import Scores
 
 
+def units(config: tuned.TuneConfig) -> list[Unit]:
+    interface = config.interface()
+    require_extra(tuned.trainer_for(config, interface), config.gpus_per_trial)
+    return tuned.units(config, interface)
+
+
 def measure(config: tuned.TuneConfig, unit: Unit) -> Stages[ppo.Tables]:
     trainer = trainer_named(tuned.trainer_for(config, unit.data.interface))
     return tuned.measure(config, unit, trainer)
@@ -38,7 +44,7 @@ EXPERIMENT = Experiment(
     TUNE,
     tuned.TuneConfig,
     tuned.TABLES,
-    tuned.units,
+    units,
     measure,
     counts="agents",
     growable="plan",
@@ -74,7 +80,6 @@ def run_search(
     address: str | None,
     workers: int | None,
 ) -> Path | str:
-    require_extra(TUNE, "optuna")
     for key in settings.keys() & {"env", "plan"}:
         raise InputError(f"{key} is not a setting that tune takes.")
     if workers is not None:

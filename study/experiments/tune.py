@@ -92,7 +92,12 @@ class TuneConfig(TrainingConfig):
         return self.model_copy(update={"plan": tuple(Entry(*entry) for entry in stored["plan"])})
 
     def notes(self) -> list[str]:
-        return list(Interface.of(self.training(DEFAULT.memory, "rllib")).notes)
+        return list(self.interface().notes)
+
+    def interface(self) -> Interface:
+        """Without memory. RLlib takes every environment that `auto` does."""
+        trainer = "rllib" if self.trainer == "auto" else self.trainer
+        return Interface.of(self.training(DEFAULT.memory, trainer))
 
 
 class _Planned(NamedTuple):
@@ -107,10 +112,8 @@ def trainer_for(config: TuneConfig, interface: Interface) -> str:
     return "batched" if interface.actions.is_discrete else "rllib"
 
 
-def units(config: TuneConfig) -> list[Unit]:
+def units(config: TuneConfig, interface: Interface) -> list[Unit]:
     """Groups of agents with one round and one memory. The largest of a round start first."""
-    asked = "rllib" if config.trainer == "auto" else config.trainer
-    interface = Interface.of(config.training(DEFAULT.memory, asked))
     trainer = trainer_for(config, interface)
     longest = config.memories[-1]
     group_size = ppo.checked_group_size(

@@ -13,6 +13,7 @@ import analysis
 import study
 from analysis.figures.sample_complexity import rivals
 from cluster.cli import main
+from study.experiments.catalog import STUDIES
 from tests.support import DATA, in_namespace, made, require
 
 STORED = sorted((DATA / "runs").glob("format-*/*"))
@@ -55,16 +56,18 @@ def test_a_stored_run_opens_whole_and_its_report_shows(stored, tmp_path):
         assert len(run.table(table)) == len(pd.read_parquet(folder / table)) > 0
     analysis.write_report(folder)
     claims = json.loads((folder / "claims.json").read_text())
-    assert claims and all(claim["control"]["description"] and claim["margin"] for claim in claims)
+    is_study = run.manifest.study in STUDIES
+    assert bool(claims) == is_study
+    assert all(claim["control"]["description"] and claim["margin"] for claim in claims)
     # Alone in its folder, the page must still show every figure.
     alone = (folder / "report.html").rename(tmp_path / "report.html")
     _, text, widths = in_browser(alone, tmp_path)
-    assert "Claims and measurements" in text and not re.search(r"\bnan\b", text)
-    assert len(widths) == len(list(folder.glob("figures/*.pdf"))) >= 3 and min(widths) > 500
+    assert ("Claim" if is_study else "the default") in text and not re.search(r"\bnan\b", text)
+    assert len(widths) == len(list(folder.glob("figures/*.pdf"))) >= 2 and min(widths) > 500
 
 
 def test_every_study_of_the_first_release_has_a_stored_run():
-    assert {path.name for path in STORED} == {"observability", "bounds", "sample-complexity", "ppo"}
+    assert {path.name for path in STORED} == {*STUDIES, "tune", "grid"}
 
 
 def test_state_names_show_as_typed(tmp_path):

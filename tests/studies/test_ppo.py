@@ -1,6 +1,8 @@
 import json
 import os
 import re
+import subprocess
+import sys
 import time
 
 import gymnasium
@@ -16,6 +18,7 @@ from stable_baselines3.common.env_util import make_vec_env
 
 import analysis
 import cluster
+import cluster.ppo
 import study
 from cluster.checkpoints import Checkpoints
 from cluster.cli import main
@@ -316,6 +319,12 @@ def test_bad_settings_get_a_message_before_training(local_ray, capsys, tmp_path,
     assert message in refusal(capsys, "run", "ppo", "--out", tmp_path, *sets(**settings))
 
 
-def test_without_the_extra_ppo_says_what_to_install(capsys, tmp_path, monkeypatch):
-    monkeypatch.setattr("cluster.ppo._EXTRA_MODULES", ("a_module_that_is_missing",))
+def test_only_rllib_and_a_gpu_need_torch(capsys, tmp_path, monkeypatch):
+    monkeypatch.setitem(cluster.ppo._EXTRAS, "deep", ("a_module_that_is_missing",))
     assert ".[deep]" in refusal(capsys, "run", "ppo", "--out", tmp_path)
+    assert ".[deep]" in refusal(capsys, "tune", "Pendulum-v1", "--out", tmp_path)
+    program = (
+        "import sys; from tests.support import measured;"
+        f"measured('ppo', **{TINY}); print('torch' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT) == b"False\n"

@@ -31,7 +31,8 @@ def describe_seeing_decision(answer: Diagnosis) -> Iterator[str]:
     else:
         yield "Plan for the objective itself: the effort did not reach any shorter horizon."
     seeing = ", if the state could be seen" if basics.is_pomdp else ""
-    yield f"For {basics.goal}, the best possible is {amount(basics.start_value, 6)} at the start{seeing}."
+    best = amount(basics.start_value, 6)
+    yield f"For {basics.goal}, the best possible is {best} at the start{seeing}."
     if answer.samples_needed is not None:
         yield _data(answer, answer.samples_needed)
 

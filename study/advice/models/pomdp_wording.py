@@ -38,17 +38,19 @@ def _memory(basics: Basics, view: PartialView, row: HistoryRow) -> str:
     sign = -1 if basics.is_cost else 1
     constant = f"always taking action {listed([view.constant_action])}"
     won = sign * (row.reachable_return - view.constant_return)
+    constant_return = amount(view.constant_return, 5)
     if won <= view.memory_tolerance:
-        text = f"No memory that was tried beats {constant}, which gives {amount(view.constant_return, 5)}."
+        text = f"No memory that was tried beats {constant}, which gives {constant_return}."
     else:
         text = (
             f"Remember {_last(row.k)}: that reaches {amount(row.reachable_return, 5)}, against"
-            f" {amount(view.constant_return, 5)} for {constant}."
+            f" {constant_return} for {constant}."
         )
     known_best = view.belief_bounds.upper if basics.is_cost else view.belief_bounds.lower
     left = sign * (known_best - row.reachable_return)
     if left <= view.memory_tolerance:
-        return f"{text} It is within {amount(view.memory_tolerance, 2)} of the best policy that is known."
+        tolerance = amount(view.memory_tolerance, 2)
+        return f"{text} It is within {tolerance} of the best policy that is known."
     return (
         f"{text} That is {won / (won + left):.0%} of the way to the best known policy, which"
         f" remembers everything and gains {amount(left)} more."

@@ -56,8 +56,8 @@ def _basics(basics: Basics) -> Iterator[str]:
     elif basics.is_bandit is not None:
         yield f"It is not a bandit: the {best} can be a wrong choice{seeing}."
     yield (
-        f"Action variation is {amount(basics.action_variation)} of at most 2, and value variation is"
-        f" {amount(basics.value_variation)}."
+        f"Action variation is {amount(basics.action_variation)} of at most 2, and value variation"
+        f" is {amount(basics.value_variation)}."
     )
 
 
@@ -110,10 +110,11 @@ def _known_model(answer: Diagnosis, known: KnownModel) -> Iterator[str]:
             " of distant rewards."
         )
     if known.smallest_discount is None:
-        judged = [stretch for stretch in known.stretches if stretch.loss is not None]
-        if best := min(judged, key=lambda stretch: stretch.loss or 0.0, default=None):
+        judged = [(each.loss, each.start) for each in known.stretches if each.loss is not None]
+        if judged:
+            loss, start = min(judged)
             at = "just above" if known.is_exact else "at"
-            yield f"The least loss is {amount(best.loss)}, {at} {show_discount(best.start, 7)}."
+            yield f"The least loss is {amount(loss)}, {at} {show_discount(start, 7)}."
     elif known.average_loss_bound is not None:
         yield (
             "Without knowing the optimum, one solve proves that planning at"
@@ -130,7 +131,8 @@ def _within_limit(basics: Basics, known: KnownModel) -> str:
     best = returns.index(min(returns) if basics.is_cost else max(returns))
     own = sum(start <= basics.discount for start in starts[1:])
     at = f"at {show_discount(basics.discount)}" if basics.discount < 1 else "close to 1"
-    text = f"Within the limit of {basics.time_limit} steps, planning {at} returns {amount(returns[own], 4)}"
+    earned = amount(returns[own], 4)
+    text = f"Within the limit of {basics.time_limit} steps, planning {at} returns {earned}"
     negligible = _NEGLIGIBLE * known.tolerance + VALUE_ROUNDING * abs(returns[own])
     if abs(returns[best] - returns[own]) <= negligible:
         others = "no other discount" if known.is_exact else "no other discount that was tried"
@@ -148,8 +150,8 @@ def _budgets(budgets: list[Budget]) -> Iterator[str]:
             low, high = budget.gain_interval
             yield (
                 f"With {per_pair(budget.n_samples)}, plan at"
-                f" {show_discount(budget.best_discount)}: it gains {amount(budget.gain)} (95% interval"
-                f" {amount(low)} to {amount(high)})."
+                f" {show_discount(budget.best_discount)}: it gains {amount(budget.gain)}"
+                f" (95% interval {amount(low)} to {amount(high)})."
             )
     if idle := [budget.n_samples for budget in budgets if not budget.helps]:
         sizes = listed(idle, len(idle))
@@ -169,8 +171,8 @@ def _sample_size(size: SampleSize) -> str:
     elif low < high:
         interval = f" (95% interval {low:,} to {high:,})"
     text = (
-        f"To lose at most {amount(size.epsilon)} in every state with probability {1 - size.delta:g},"
-        f" take {per_pair(size.n_samples)}{interval}."
+        f"To lose at most {amount(size.epsilon)} in every state with probability"
+        f" {1 - size.delta:g}, take {per_pair(size.n_samples)}{interval}."
     )
     if size.theorem:
         return f"{text} The minimax theorem with c = 1 asks for {size.theorem:.2g}."
