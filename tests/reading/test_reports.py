@@ -56,7 +56,7 @@ def test_a_stored_run_opens_whole_and_its_report_shows(stored, tmp_path):
         assert len(run.table(table)) == len(pd.read_parquet(folder / table)) > 0
     analysis.write_report(folder)
     claims = json.loads((folder / "claims.json").read_text())
-    is_study = run.manifest.study in STUDIES
+    is_study = stored.name != "tune"
     assert bool(claims) == is_study
     assert all(claim["control"]["description"] and claim["margin"] for claim in claims)
     # Alone in its folder, the page must still show every figure.
