@@ -18,6 +18,7 @@ def methods(found: Recommendation, ax: Axes) -> None:
     ax.scatter(table.improvement, places, s=22, c=colours, zorder=3)
     ax.axvline(0, **GUIDE)
     ax.set_yticks(places, table.method)
+    ax.locator_params("x", nbins=4)  # The long labels leave little room.
     ax.set_xlabel("Improvement over the logged behaviour")
 
 

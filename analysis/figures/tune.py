@@ -39,4 +39,4 @@ def confirmation(run: Run, ax: Axes) -> None:
     if confirmed := summarise(run).confirmation:
         ax.axhline(confirmed.random.value, label="Random policy", **GUIDE)
     ax.set(xlabel="Thousands of steps", ylabel="Return in training")
-    ax.legend()
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)

@@ -8,13 +8,14 @@ import pandas as pd
 
 from analysis.answers import AnswerFolder, spreadsheet_csv
 from analysis.figures import recommendation as figures
-from analysis.page import Page, Plot, Table
+from analysis.page import Link, Page, Plot, Table
 from study.advice.logs.result import Recommendation
 from study.core.wording import amount
 from study.framework.fingerprint import Fingerprint
 from study.runs.store import Location, Store
 
 _POLICY = "policy.csv"
+_DATA = "recommendation.json"
 _SHOWN_ROWS = 60
 
 
@@ -29,10 +30,20 @@ def prepare_folder(location: Location | Store, log: object) -> AnswerFolder:
 def write_recommendation(
     folder: AnswerFolder, source: str, found: Recommendation, paragraphs: Sequence[str]
 ) -> str:
-    page = Page(f"Is there a better policy in {source}?", paragraphs, blocks=list(_blocks(found)))
+    decision, *grounds = paragraphs
+    page = Page(
+        f"Is there a better policy in {source}?",
+        grounds,
+        blocks=list(_blocks(found)),
+        links=[
+            Link(_POLICY, _POLICY, "The policy, for a spreadsheet."),
+            Link(_DATA, _DATA, "The whole answer, for a program."),
+        ],
+        decision=decision,
+    )
     files = {
         _POLICY: spreadsheet_csv(found.policy_table),
-        "recommendation.json": json.dumps(found.to_json(), indent=1).encode(),
+        _DATA: json.dumps(found.to_json(), indent=1).encode(),
     }
     return folder.write(page, files)
 

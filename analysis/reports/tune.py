@@ -40,7 +40,8 @@ def page(run: Run) -> Page:
     exported = Table(
         "Settings for your own training",
         "best.json holds these too. The first row goes to study.as_in_training, which adds the"
-        " memory and scales the rewards.",
+        " memory and scales the rewards. Here the learning rate and the clip range fell linearly"
+        " to 0. For that, give Stable-Baselines3 each as a function: lambda left: value * left.",
         ["For", "Settings"],
         [[name, json.dumps(values)] for name, values in settings.items()],
     )
