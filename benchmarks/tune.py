@@ -23,7 +23,7 @@ from study.experiments.candidates import CONFIRMATION, DEFAULT, Candidate
 from study.experiments.tune import Entry
 
 SEEDS = range(3)
-SHORT = {"total_steps": 30_000, "budget": 3_000_000}
+SHORT = {"total_steps": 30_000, "budget": 2_400_000}
 """As many agents as by default, for environments that are slow to step."""
 TASKS = {
     "positions": {"env": "CartPole-v1", "masked_dimensions": [1, 3]},

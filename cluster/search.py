@@ -31,14 +31,8 @@ _MOST_ASKS = 20
 """For each new candidate. The searcher repeats itself as the space fills."""
 
 
-class Score(NamedTuple):
-    """An agent's mean return in evaluation, and in training, which breaks ties."""
-
-    final: float
-    training: float
-
-
-Scores = Mapping[Candidate, list[Score]]
+Scores = Mapping[Candidate, list[float]]
+"""The mean return of each agent in evaluation."""
 Point = dict[str, int]
 """A candidate, by its place in each list of values. The lists are sorted, so near means alike."""
 
@@ -108,7 +102,7 @@ def _proposed(config: TuneConfig, scores: Scores, count: int) -> list[Candidate]
     )
     for candidate, own in scores.items():
         point = {name: values.index(getattr(candidate, name)) for name, values in axes.items()}
-        searcher.add_evaluated_point(point, _mean(own).final)
+        searcher.add_evaluated_point(point, fmean(own))
     proposed: list[Candidate] = []
     for ask in range(_MOST_ASKS * count):
         candidate = _candidate(config, searcher.suggest(str(ask)))
@@ -119,15 +113,14 @@ def _proposed(config: TuneConfig, scores: Scores, count: int) -> list[Candidate]
     return proposed
 
 
-def _mean(scores: list[Score]) -> Score:
-    return Score(*map(fmean, zip(*scores, strict=True)))
-
-
 def _leaders(scores: Scores) -> list[Candidate]:
-    """The candidates that are still in the race, best first."""
+    """The candidates that are still in the race, best first.
+
+    A tie keeps the order of proposal. The return in training would favour those that learn early.
+    """
     most = max(map(len, scores.values()))
     racing = [candidate for candidate, own in scores.items() if len(own) == most]
-    return sorted(racing, key=lambda candidate: _mean(scores[candidate]), reverse=True)
+    return sorted(racing, key=lambda candidate: fmean(scores[candidate]), reverse=True)
 
 
 def _promoted(leaders: list[Candidate]) -> list[Candidate]:

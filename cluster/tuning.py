@@ -124,17 +124,11 @@ def following_plan(job: Job) -> list[tuned.Entry]:
 
 
 def _stored_scores(store: Store, units: list[Unit]) -> "Scores":
-    from cluster.search import Score
-
-    scores: dict[Candidate, list[Score]] = {}
+    scores: dict[Candidate, list[float]] = {}
     for unit in units:
-        curves = read_part(store, part_name("curves", unit.name)).to_pandas()
-        in_training = curves.dropna().groupby("seed").mean_return.mean()
         for row in read_part(store, part_name("agents", unit.name)).to_pylist():
-            # An agent may have ended no episode in training.
-            score = Score(row["mean_return"], in_training.get(row["seed"], row["mean_return"]))
             candidate = Candidate._make(row[name] for name in Candidate._fields)
-            scores.setdefault(candidate, []).append(score)
+            scores.setdefault(candidate, []).append(row["mean_return"])
     return scores
 
 

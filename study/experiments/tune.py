@@ -50,14 +50,14 @@ class TuneConfig(TrainingConfig):
     """The settings of `tune`, which docs/tune.md explains."""
 
     trainer: Literal["auto", "rllib", "batched"] = "auto"
-    budget: Count = 10_000_000
+    budget: Count = 8_000_000
     n_agents: Annotated[Count, Field(ge=2)] = 10
     n_eval_episodes: Annotated[Count, Field(le=10_000)] = 30
     group_size: Count = 5
     sigma: NonNegative = 0
     gammas: Shares = (0.5, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995)
     gae_lambdas: Shares = (0.5, 0.8, 0.9, 0.95, 0.98, 1)
-    memories: Annotated[tuple[Memory, ...], Field(min_length=1), *LIST, ASCENDING] = (1, 2, 4, 8)
+    memories: Annotated[tuple[Memory, ...], Field(min_length=1), *LIST, ASCENDING] = (1, 4, 16)
     plan: tuple[Entry, ...] = ()
 
     @model_validator(mode="after")

@@ -9,7 +9,7 @@ import pytest
 import analysis
 from analysis import Estimate
 from analysis.summaries.tune import Confirmation
-from cluster.search import Score, next_round
+from cluster.search import next_round
 from cluster.tuning import following_plan, planned
 from study.experiments.candidates import CONFIRMATION, DEFAULT, Candidate
 from study.experiments.tune import TuneConfig
@@ -25,7 +25,7 @@ def searched(config, draw):
         config = config.model_copy(update={"plan": (*config.plan, *entries)})
         for entry in entries:
             candidate = Candidate(*entry[1:4])
-            own = [Score(draw(candidate), 0) for _ in range(entry.n_agents)]
+            own = [draw(candidate) for _ in range(entry.n_agents)]
             scores.setdefault(candidate, []).extend(own)
     return config.plan
 
@@ -38,7 +38,7 @@ def test_under_noise_the_search_beats_random_search_with_the_same_budget():
 
     def regret(candidate):
         places = [values.index(value) for values, value in zip(axes, candidate, strict=True)]
-        return np.abs(np.subtract(places, (2, 4, 2))).sum()
+        return np.abs(np.subtract(places, (2, 4, 1))).sum()
 
     def draw(candidate):
         return rng.normal(-regret(candidate), 2)
