@@ -60,7 +60,7 @@ def main():
         show("list", "list")
         show("status", "status", out)
         show("diagnose FrozenLake 4x4", "diagnose", "gym:FrozenLake-v1")
-    paper(Path("runs/bench-paper"))
+    paper(ROOT / "runs/bench-paper")
 
 
 if __name__ == "__main__":

@@ -47,8 +47,9 @@ def command(*arguments, checkout=ROOT, **variables):
     env.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     started = time.perf_counter()
     driver = subprocess.Popen(
-        [sys.executable, "-P", "-m", "cluster", *map(str, arguments)],
+        [sys.executable, "-m", "cluster", *map(str, arguments)],
         env=env,
+        cwd=checkout,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
     )

@@ -4,6 +4,8 @@ import platform
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
+from importlib.util import cache_from_source
+from pathlib import Path
 
 import study
 from study.framework.fingerprint import ROOT, digest, syntax
@@ -41,7 +43,20 @@ def installation() -> dict[str, str]:
 @cache
 def recorded_versions() -> dict[str, str]:
     """The same for a manifest, where a comment or the name of a file must not count."""
-    return package_versions() | {_SOURCE: digest(*sorted(map(syntax, _sources())))[:12]}
+    return package_versions() | {_SOURCE: _syntax_digest()}
+
+
+def _syntax_digest() -> str:
+    """Parsing all source takes over half a second, so the result is kept beside the bytecode."""
+    kept = Path(cache_from_source(__file__)).with_suffix(".syntax")
+    with suppress(OSError, ValueError):
+        found, source = kept.read_text().split()
+        if source == installation()[_SOURCE]:
+            return found
+    found = digest(*sorted(map(syntax, _sources())))[:12]
+    with suppress(OSError):
+        kept.write_text(f"{found} {installation()[_SOURCE]}")
+    return found
 
 
 def _sources() -> list[bytes]:
