@@ -167,7 +167,7 @@ def _draw(plot: Plot) -> dict[str, bytes]:
             draw(ax=ax)
         if plot.same_scale:
             equalise(axes)
-        # Left to `savefig`, the layout would cost an extra drawing for each file.
+        # Left to `savefig`, the layout would cost an extra drawing.
         ConstrainedLayoutEngine().execute(figure)
         return {"png": _saved(figure, "png", pil_kwargs=_PNG_OPTIONS), "pdf": _as_pdf(figure)}
 

@@ -11,7 +11,7 @@ from cluster.terminal import safe_output
 from study.core.errors import InputError, NotCertified, RunError
 
 _OBJECTS_PER_COLLECTION = 100_000
-"""At Python's default of 700, collecting garbage takes a sixth of the imports and the figures."""
+"""At Python's default of 700, imports and figures set off many collections that free little."""
 
 app = App(
     name="shallowplan",

@@ -1,12 +1,11 @@
 """A run of `tune`, reduced. The search chose the winner, so only the confirmation judges it."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Literal
 
 import numpy as np
 
-from analysis.run import Run
+from analysis.run import Run, cached_summary
 from analysis.statistics import Estimate, best_gain, mean
 from analysis.summaries.ppo import random_return, return_spec
 from study.core.arrays import Floats
@@ -67,7 +66,7 @@ class Summary:
     confirmation: Confirmation | None
 
 
-@lru_cache(maxsize=4)
+@cached_summary
 def summarise(run: Run) -> Summary:
     agents = run.table("agents")
     is_fresh = agents["round"] == CONFIRMATION

@@ -73,7 +73,7 @@ class Collector:
             step = self._envs.step(code.to_environment(actions.reshape(G * E, *actions.shape[2:])))
             rewards[t] = step.rewards.reshape(G, E)
             ended[t] = step.ended.reshape(G, E)
-            if np.count_nonzero(step.truncated) and step.cut_short.any():
+            if step.cut_short.any():
                 lost[t] = self._lost_to_time_limit(networks, actions, step)
             observations = self._grouped(self._envs.observations)
             self._sight = self._sensor.following(

@@ -65,7 +65,7 @@ class CpuNetworks:
             ppo_update.update(self._parameters[g], self._moments[g], self._policy, own, settings)
 
         with ThreadPoolExecutor(config.n_threads) as pool:
-            # A new thread would start with a cold cache.
+            # One core needs no second thread.
             each = pool.map if config.n_threads > 1 else map
             list(each(update_agent, range(len(advantages))))
         self._n_steps += config.n_epochs

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from study.core.arrays import group_sums
+from study.core.arrays import group_sums, ratio_or_nan
 from study.core.limits import MAX_UNITS, require_count, require_memory
 from study.deep.agent import Episode
 from study.deep.config import Member, PPOConfig, TrainingConfig
@@ -148,5 +148,5 @@ def _learning_curve(episodes: list[Episode], n_steps: int) -> Rows:
     stretches = np.minimum(stretch_ends.searchsorted(end_steps), n_stretches - 1)
     counts = np.bincount(stretches, minlength=n_stretches)
     totals = group_sums(stretches, returns, n_stretches)
-    means = totals / np.where(counts > 0, counts, np.nan)
+    means = ratio_or_nan(totals, counts.astype(float))
     return {"step": stretch_ends, "mean_return": means, "n_episodes": counts}

@@ -1,7 +1,7 @@
 """The forward and backward passes of one network of `study.Agent`, in float32 on one core.
 
-BLAS spends much of its time packing matrices this small, and torch's tanh would take a third of
-all training. Activations have the axes (sample, unit), and `study.deep` explains the letters of the
+The products are written out, so that the bias and the tanh are applied while the sums are still in
+registers. Activations have the axes (sample, unit), and `study.deep` explains the letters of the
 shapes. H is padded to a multiple of `WIDTH` with units whose weights are 0. They get no gradient,
 so they stay 0. `d_x` is ∂loss/∂x.
 """
@@ -30,7 +30,6 @@ _SATURATED = np.float32(9)
 """From here on tanh is 1 to within the precision of float32."""
 
 # A plain literal would turn the arithmetic into float64.
-_ZERO = np.float32(0)
 _ONE = np.float32(1)
 
 

@@ -60,24 +60,35 @@ def solve_stack(stack: Stack, gammas: Any, start: Ints | None = None) -> Plans:
     The work runs from the last discount down, from `start[n, s]` or the greedy policy. On a tie,
     a discount therefore keeps the action of the next larger one.
     """
-    return trace_stack(stack, gammas, np.arange(len(gammas)), start).kept
+    if is_small(stack.n_states):
+        return trace_stack(stack, gammas, np.arange(len(gammas)), start).kept
+    gammas = np.array(gammas, float)
+    check_scale(stack.R, gammas.max())
+    pairs = zip(stack, _first_policies(stack, start), strict=True)
+    plans = [_descend(mdp, gammas, first) for mdp, first in pairs]
+    return Plans(*map(np.stack, zip(*plans, strict=True)))
+
+
+def _first_policies(stack: Stack, start: Ints | None) -> Ints:
+    if start is None:
+        start = np.where(stack.mask, stack.R, -np.inf).argmax(axis=2)
+    return np.array(start, np.int32, order="C")
 
 
 def trace_stack(stack: Stack, gammas: Any, kept: Ints, start: Ints | None = None) -> Trace:
     """As `solve_stack`, with whole plans only at the distinct positions `kept` among `gammas`."""
-    gammas = np.array(gammas, float)
-    check_scale(stack.R, gammas.max())
-    P, R = kernel_arrays(stack)
-    start = np.array(R.argmax(axis=2) if start is None else start, np.int32, order="C")
     if not is_small(stack.n_states):
-        plans = [_descend(mdp, gammas, first) for mdp, first in zip(stack, start, strict=True)]
-        policies, values = map(np.stack, zip(*plans, strict=True))
+        policies, values = solve_stack(stack, gammas, start)
         extremes = np.stack([values.min(axis=1), values.max(axis=1)], axis=1)
         whole = Plans(policies.take(kept, axis=2), values.take(kept, axis=2))
         return Trace(whole, extremes, distinct_policies(policies))
 
     from study.kernels.policies import Descent, optimise
 
+    gammas = np.array(gammas, float)
+    check_scale(stack.R, gammas.max())
+    P, R = kernel_arrays(stack)
+    start = _first_policies(stack, start)
     n, S = start.shape
     G = len(gammas)
     slots = np.full(G, -1)

@@ -83,9 +83,9 @@ class Shrinkage:
 def ruinous_pairs(estimate: Estimate) -> Bools:
     """`[s, a]`. In a fit, such a pair would make every other difference look like noise."""
     is_tried = estimate.samples > 0
-    best = np.where(is_tried, estimate.R, -np.inf).max(axis=1)
     if not is_tried.any():
         return is_tried
+    best = np.where(is_tried, estimate.R, -np.inf).max(axis=1)
     noise = np.sqrt(estimate.tally.square.sum() / estimate.samples.sum())
     ordinary = np.ptp(best[estimate.is_known]) + noise
     return is_tried & (best[:, None] - estimate.R > _RUIN * ordinary)
