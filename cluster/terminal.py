@@ -23,7 +23,9 @@ _SYMBOLS = {
 }
 _TIDYING_SECONDS = 5
 """Well within the 30 seconds that Slurm and Kubernetes allow between SIGTERM and SIGKILL."""
+_REPEAT_SECONDS = 0.05
 _received: list[int] = []
+_unwinding = threading.Event()
 _announced = threading.Event()
 
 
@@ -112,7 +114,7 @@ def stopping_on_signals() -> Iterator[None]:
     for number in taken:
         signal.signal(number, _interrupt)
     try:
-        with _deadline_after(taken):
+        with _deadline_after(taken), _repeating_lost_signals():
             yield
     finally:
         if is_stopping():
@@ -122,9 +124,31 @@ def stopping_on_signals() -> Iterator[None]:
 
 
 def _interrupt(number: int, frame: Any) -> None:
-    if not is_stopping():  # `timeout` signals the command, and then its whole group.
-        _received.append(number)
+    _received.append(number)
+    if not _unwinding.is_set():  # `timeout` signals the command, and then its whole group.
+        _unwinding.set()
         raise KeyboardInterrupt
+
+
+@contextmanager
+def _repeating_lost_signals() -> Iterator[None]:
+    """In a finalizer, or in a hook of `fork`, Python prints an interrupt and then goes on."""
+    usual = sys.unraisablehook
+
+    def repeat(ignored: Any) -> None:
+        if not isinstance(ignored.exc_value, KeyboardInterrupt):
+            usual(ignored)
+            return
+        number = _received[0] if is_stopping() else signal.SIGINT
+        _unwinding.clear()
+        # Sent from here, it would be raised in this hook, and lost again.
+        threading.Timer(_REPEAT_SECONDS, os.kill, (os.getpid(), number)).start()
+
+    sys.unraisablehook = repeat
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
 
 
 @contextmanager

@@ -79,3 +79,39 @@ def test_a_signal_ends_a_command_that_is_stuck_in_a_native_call(number):
         stuck.send_signal(number)
         assert stuck.wait(30) == 128 + number
         assert f"Stopped by {number.name}" in stuck.stderr.read().decode()
+
+
+SWALLOWING = """
+import os, signal, sys, time, weakref
+from cluster import terminal
+terminal._TIDYING_SECONDS = 60
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+def arrive():
+    signal.raise_signal(signal.Signals[sys.argv[1]])
+try:
+    with terminal.stopping_on_signals():
+        try:
+            {trigger}
+            time.sleep(20)
+        except KeyboardInterrupt:
+            print("tidied")
+            raise
+except KeyboardInterrupt:
+    sys.exit(130)
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize(
+    "trigger",
+    [
+        "weakref.finalize(set(), arrive)",
+        "os.register_at_fork(before=arrive); os.fork() or os._exit(0)",
+    ],
+    ids=["finalizer", "fork"],
+)
+def test_a_signal_is_not_lost_where_python_ignores_exceptions(number, trigger):
+    command = [sys.executable, "-c", SWALLOWING.format(trigger=trigger), number.name]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout) == (128 + number, "tidied\n")
+    assert "Traceback" not in ended.stderr
