@@ -26,7 +26,7 @@ REPORT = "report.html"
 _FIGURE_KINDS = ("png", "pdf")
 _FIGURE_NAME = r"[\w-]{1,150}"
 _PNG_OPTIONS = {"compress_level": 3}
-_LAYOUT_TABLES = ("GSUB", "GPOS", "GDEF", "MATH", "kern")
+_LAYOUT_TABLES = {"GSUB", "GPOS", "GDEF", "MATH", "kern"}
 """A PDF places each glyph itself, and cutting these down would take a third of a report's time."""
 _TEMPLATES = Environment(
     loader=PackageLoader("analysis"), autoescape=True, undefined=StrictUndefined
@@ -173,8 +173,15 @@ def _draw(plot: Plot) -> dict[str, bytes]:
 
 
 def _as_pdf(figure: Figure) -> bytes:
-    dropped = [*subset.Options().drop_tables, *_LAYOUT_TABLES]
-    with patch.object(subset.Options, "_drop_tables_default", dropped, create=True):
+    load_font = subset.load_font
+
+    def load_without_layout(*args: Any, **kwargs: Any) -> Any:
+        font = load_font(*args, **kwargs)
+        for tag in _LAYOUT_TABLES.intersection(font.keys()):
+            del font[tag]
+        return font
+
+    with patch.object(subset, "load_font", load_without_layout):
         return _saved(figure, "pdf")
 
 
