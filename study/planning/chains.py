@@ -5,11 +5,12 @@ that cancel, so the result stays accurate as γ nears 1. At γ = 1, the chain mu
 """
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
+from scipy.linalg import lapack
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
@@ -61,8 +62,12 @@ def chain_values(P: Matrix, rewards: Floats, gamma: float) -> Floats:
     system = -gamma * P
     system.flat[:: len(P) + 1] += 1
     # The transpose is in LAPACK's memory order already, and needs no row exchanges.
-    factors = linalg.lu_factor(system.T, overwrite_a=True, check_finite=False)
-    inverse = partial(linalg.lu_solve, factors, trans=1, check_finite=False)
+    # On a small chain, `lu_factor` and `lu_solve` would spend most of the time on their arguments.
+    factors, pivots, _ = lapack.dgetrf(system.T, overwrite_a=True)
+
+    def inverse(b: Floats) -> Floats:
+        return lapack.dgetrs(factors, pivots, b, trans=1)[0]
+
     settled = _SETTLED * np.abs(rewards).max() / (1 - gamma)
     values = inverse(rewards)
     for _ in range(_MOST_REFINEMENTS):
