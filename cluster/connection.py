@@ -3,7 +3,7 @@
 import logging
 import os
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -23,13 +23,12 @@ _CONNECT_SECONDS = 10
 
 @contextmanager
 def connect(
-    address: str | None = None,
-    workers: int | None = None,
-    meanwhile: Callable[[], object] = lambda: None,
+    address: str | None = None, workers: int | None = None, is_bare: bool = False
 ) -> Iterator[None]:
     """Be connected inside the block. A connection made here is closed afterwards.
 
-    `meanwhile` is called while a private Ray starts, which leaves the driver a second to spare.
+    A private Ray that `is_bare` starts sooner, but shows nothing that workers print, and has no
+    runtime environments. Only our own tasks can do without both.
     """
     # Under `uv run`, Ray would upload the whole working directory.
     os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
@@ -48,7 +47,7 @@ def connect(
     with ExitStack() as stack:
         if not started:
             if address == "local":
-                stack.enter_context(private_settings(meanwhile))
+                stack.enter_context(private_settings(is_bare))
             stack.callback(_disconnect)
             with keeping_sigterm_handler():
                 if address == "local":

@@ -34,6 +34,7 @@ class Dispatch:
         receive: Receive,
         may_write: bool = False,
         watch: Watch | None = None,
+        meanwhile: Callable[[], object] = lambda: None,
     ) -> None:
         """With `may_write`, workers write to object storage, and `receive` gets no tables."""
         from cluster.tasks import run_tasks
@@ -54,7 +55,7 @@ class Dispatch:
         with shipping_users_code(job):
             resources = job.trial_resources()
             if resources is None:
-                run_tasks(order, units, keep)
+                run_tasks(order, units, keep, meanwhile)
             else:
                 from cluster.trials import run_trials
 

@@ -10,7 +10,7 @@ import shlex
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from tempfile import TemporaryDirectory
@@ -32,10 +32,12 @@ _TUNE_SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",  # Only the older reporter can be silent.
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
-_AGENT_OPTION = "--dashboard_agent_command="
+_DASHBOARD_AGENT = "--dashboard_agent_command"
+_RUNTIME_ENV_AGENT = "--runtime_env_agent_command"
 _IDLE_AGENT = shlex.join([sys.executable, "-I", "-S", "-c", "open(0).read()"])
 """The raylet needs a process in that role, and closes its input when it ends."""
 _NO_PORT = -1
+_RUNTIME_ENV_SOURCES = {"RAY_RUNTIME_ENV_HOOK", "RAY_JOB_CONFIG_JSON_ENV_VAR"}
 _RAYLET_SECONDS = 5
 _RAYLET_POLL_SECONDS = 0.02
 SAMPLER_STATE = (
@@ -49,7 +51,7 @@ SAMPLER_STATE = (
 
 
 @contextmanager
-def private_settings(meanwhile: Callable[[], object]) -> Iterator[None]:
+def private_settings(is_bare: bool) -> Iterator[None]:
     """Keep a Ray that starts inside the block on loopback, and away from outside addresses.
 
     Ray has no public switch for either. It listens on every interface unless it believes that
@@ -59,12 +61,14 @@ def private_settings(meanwhile: Callable[[], object]) -> Iterator[None]:
     """
     from ray._private import node, ray_constants
 
+    has_hook = ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV
+    may_get_runtime_env = has_hook or not _RUNTIME_ENV_SOURCES.isdisjoint(os.environ)
     with (
         patch.dict(os.environ, _PRIVATE_SETTINGS),
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         patch.object(node.Node, "start_api_server", _do_nothing),
         patch.object(node.Node, "start_monitor", _do_nothing),
-        _quick_raylet(meanwhile),
+        _quick_raylet(is_bare and not may_get_runtime_env),
         _short_socket_paths(),
         _token(),
     ):
@@ -72,9 +76,10 @@ def private_settings(meanwhile: Callable[[], object]) -> Iterator[None]:
 
 
 @contextmanager
-def _quick_raylet(meanwhile: Callable[[], object]) -> Iterator[None]:
+def _quick_raylet(is_bare: bool) -> Iterator[None]:
     """The dashboard's agent would take two seconds to start, and serve nothing that we use.
 
+    A bare Ray also lacks the log monitor and the agent of runtime environments, at a second each.
     Ray would then look for the new node only once a second. If it never comes, Ray says why.
     """
     from ray import _raylet
@@ -83,26 +88,32 @@ def _quick_raylet(meanwhile: Callable[[], object]) -> Iterator[None]:
 
     start_node = Node.start_ray_processes
     start_process = services.start_ray_process
-    port_names = (
+    idle_agents = [_DASHBOARD_AGENT]
+    port_names = [
         _raylet.METRICS_AGENT_PORT_NAME,
         _raylet.METRICS_EXPORT_PORT_NAME,
         _raylet.DASHBOARD_AGENT_LISTEN_PORT_NAME,
-    )
+    ]
+    if is_bare:
+        idle_agents.append(_RUNTIME_ENV_AGENT)
+        port_names.append(_raylet.RUNTIME_ENV_AGENT_PORT_NAME)
 
-    def start_with_idle_agent(command: list[str], *args: Any, **kwargs: Any) -> Any:
-        idle = _AGENT_OPTION + _IDLE_AGENT
-        command = [idle if word.startswith(_AGENT_OPTION) else word for word in command]
-        return start_process(command, *args, **kwargs)
+    def idled(word: str) -> str:
+        option = word.partition("=")[0]
+        return f"{option}={_IDLE_AGENT}" if option in idle_agents else word
+
+    def start_with_idle_agents(command: list[str], *args: Any, **kwargs: Any) -> Any:
+        return start_process(list(map(idled, command)), *args, **kwargs)
 
     def start_and_wait(node: Any) -> None:
+        node._ray_params.include_log_monitor = not is_bare
         for name in port_names:
             _raylet.persist_port(node.get_session_dir_path(), node.node_id, name, _NO_PORT)
         with (
-            patch.object(services, "start_ray_process", start_with_idle_agent),
+            patch.object(services, "start_ray_process", start_with_idle_agents),
             patch.object(utils, "get_dashboard_dependency_error", ImportError),
         ):
             start_node(node)
-        meanwhile()
         deadline = time.monotonic() + _RAYLET_SECONDS
         while time.monotonic() < deadline and not node.get_gcs_client().get_all_node_info():
             time.sleep(_RAYLET_POLL_SECONDS)

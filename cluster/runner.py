@@ -52,8 +52,9 @@ def execute(
     address: str | None,
     workers: int | None,
     after_each: Callable[[Job], None] = lambda job: None,
-    while_ray_starts: Callable[[], object] = lambda: None,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> None:
+    """`meanwhile` is called as a job's first tasks start, when the driver has seconds to spare."""
     if workers is not None:
         check_count(workers, "workers")
     with ExitStack() as stack:
@@ -69,12 +70,13 @@ def execute(
                 each.hold.record(each.manifest)
         waiting = [each for each in runs if each.has_work]
         if waiting:
-            stack.enter_context(connect(address, workers, while_ray_starts))
+            is_bare = all(each.job.is_our_own_tasks for each in waiting)
+            stack.enter_context(connect(address, workers, is_bare))
         for each in waiting:
             before_work(each)
         for each in runs:
             if each.has_work:
-                finish(each)
+                finish(each, meanwhile)
             after_each(each.job)
 
 
@@ -87,7 +89,7 @@ def before_work(resumption: Resumption) -> None:
         print(f"{job.experiment.name}: {note}", file=sys.stderr, flush=True)
 
 
-def finish(resumption: Resumption) -> None:
+def finish(resumption: Resumption, meanwhile: Callable[[], object] = lambda: None) -> None:
     """Measure what a run lacks. It needs a connection."""
     job = resumption.job
     progress = resumption.progress
@@ -113,6 +115,6 @@ def finish(resumption: Resumption) -> None:
 
         checkpoints = Checkpoints(resumption.hold, resumption.manifest, set(job.experiment.grows))
         watch = Watch(checkpoints, show=lambda underway: advance(0, underway))
-        dispatch.measure(units, keep, may_write=True, watch=watch)
+        dispatch.measure(units, keep, may_write=True, watch=watch, meanwhile=meanwhile)
     if job.experiment.trial_resources:
         checkpoints.clear()

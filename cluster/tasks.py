@@ -27,9 +27,14 @@ def window(n_cpus: float) -> int:
     return max(4, 2 * int(n_cpus))
 
 
-def run_tasks(order: Order, units: Sequence[Unit], keep: Keep) -> None:
-    """Call `keep` for each finished unit. After a failure, earlier units may still finish."""
-    _Window(order, units, keep).run()
+def run_tasks(
+    order: Order, units: Sequence[Unit], keep: Keep, meanwhile: Callable[[], object] = lambda: None
+) -> None:
+    """Call `meanwhile` once the first tasks are sent, and `keep` for each finished unit.
+
+    After a failure, earlier units may still finish.
+    """
+    _Window(order, units, keep).run(meanwhile)
 
 
 @dataclass(frozen=True)
@@ -52,10 +57,12 @@ class _Window:
         self._end = len(units)  # The position of the earliest failure, once there is one.
         self._failure: Exception | None = None
 
-    def run(self) -> None:
+    def run(self, meanwhile: Callable[[], object]) -> None:
         watch = NodeWatch()
         next_sizing = 0.0
         try:
+            self._fill(window(ray.cluster_resources().get("CPU", 0)))
+            meanwhile()
             while self._pending or self._submitted < self._end:
                 if time.monotonic() >= next_sizing:
                     next_sizing = time.monotonic() + _POLL_SECONDS

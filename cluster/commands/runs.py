@@ -60,7 +60,7 @@ def run(
         if no_report:
             execute(request, address, workers, name_tables)
         else:
-            execute(request, address, workers, publish, while_ray_starts=load_reporting)
+            execute(request, address, workers, publish, meanwhile=load_reporting)
 
 
 def tune(

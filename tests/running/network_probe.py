@@ -29,6 +29,7 @@ def listeners():
 
 
 if __name__ == "__main__":
+    cluster.run("bounds", f"{sys.argv[1]}/bare", n_mdps=5)
     with connect():
         cluster.run("observability", f"{sys.argv[1]}/sweep", n_mdps=5)
         cluster.run(

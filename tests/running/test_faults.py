@@ -137,7 +137,7 @@ def test_a_worker_is_killed(tmp_path, unbroken):
 
 
 def test_the_only_working_node_is_killed_and_another_joins(tmp_path, unbroken):
-    with private_settings(meanwhile=lambda: None):
+    with private_settings(is_bare=False):
         nodes = Cluster(
             initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False}
         )
@@ -207,7 +207,7 @@ def test_a_retry_that_was_sized_for_a_node_that_left_runs_on_a_smaller_one(tmp_p
             os._exit(1)
         return study.MDP(np.full((10, 2, 10), 0.1), rng.random((10, 2)))
 
-    with private_settings(meanwhile=lambda: None):
+    with private_settings(is_bare=False):
         nodes = Cluster(
             initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": False}
         )
@@ -232,7 +232,7 @@ def test_a_retry_that_was_sized_for_a_node_that_left_runs_on_a_smaller_one(tmp_p
 
 
 def test_trials_wait_for_a_node_and_say_so(tmp_path):
-    with private_settings(meanwhile=lambda: None):
+    with private_settings(is_bare=False):
         nodes = Cluster(
             initialize_head=True, head_node_args={"num_cpus": 0, "include_dashboard": False}
         )
