@@ -34,15 +34,11 @@ def across_cells(
     for index, (name, points) in enumerate(series.items()):
         positions, value, low, high = np.array(sorted(points), float).T
         offset = _SPREAD * (index - (len(series) - 1) / 2) / len(series)
-        ax.errorbar(
-            positions + offset,
-            value,
-            np.abs([value - low, high - value]),
-            linestyle="-" if is_ordered else "none",
-            elinewidth=1,
-            label=literal(name),
-            **series_style(index),
-        )
+        x = positions + offset
+        style = series_style(index)
+        ax.plot(x, value, linestyle="-" if is_ordered else "none", label=literal(name), **style)
+        # A legend keeps clear of lines, and would cover the bars of `errorbar`.
+        ax.plot([x, x], [low, high], color=style["color"], linewidth=1)
     ax.axhline(0, **GUIDE, zorder=1)
     is_crowded = len(labels) > _MOST_NAMED or sum(len(shown(x)) for x in labels) > TITLE_WIDTH
     slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if is_crowded else {}
