@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from math import isnan, nan
 
@@ -36,12 +36,17 @@ def write_diagnosis(
     folder: AnswerFolder, source: str, answer: Diagnosis, decision: str, details: Sequence[str]
 ) -> str:
     policy = policy_table(answer.basics)
+    proviso = ", if the state could be seen" if answer.basics.is_pomdp else ""
+    in_view = [*_losses(answer), _policy(answer.basics, policy), *_path(answer)]
+    blocks = [replace(block, title=block.title + proviso) for block in in_view]
+    if answer.partial_view:
+        blocks = [*partial_view_blocks(answer.basics, answer.partial_view), *blocks]
     page = Page(
         f"Which discount for {source}?",
         details,
-        blocks=[*_blocks(answer), _policy(answer.basics, policy), *_path(answer)],
+        blocks=blocks,
         links=[
-            Link(_POLICY, _POLICY, "The optimal policy, for a spreadsheet."),
+            Link(_POLICY, _POLICY, f"The optimal policy{proviso}, for a spreadsheet."),
             Link(_DATA, _DATA, "The whole answer, for a program."),
         ],
         decision=decision,
@@ -61,7 +66,7 @@ def policy_table(basics: Basics) -> pd.DataFrame:
 
 
 def _policy(basics: Basics, policy: pd.DataFrame) -> Table:
-    caption = f"For {basics.goal}{', with the state in view' if basics.is_pomdp else ''}."
+    caption = f"For {basics.goal}."
     if basics.steps:
         caption += " Steps count from 0, and an action holds until a later row replaces it."
     if len(policy) > _SHOWN_ROWS:
@@ -80,13 +85,11 @@ def _subject(model: MDP) -> str:
     return Fingerprint([getattr(model, name) for name in names]).digest
 
 
-def _blocks(answer: Diagnosis) -> Iterator[Plot | Table]:
+def _losses(answer: Diagnosis) -> Iterator[Plot | Table]:
     if answer.known_model:
         yield _known_model(answer.basics, answer.known_model)
     if answer.budgets:
         yield from _budgets(answer.budgets)
-    if answer.partial_view:
-        yield from partial_view_blocks(answer.basics, answer.partial_view)
 
 
 def _known_model(basics: Basics, known: KnownModel) -> Plot:

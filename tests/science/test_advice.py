@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -90,3 +91,13 @@ def test_diagnose_refuses_bad_questions_and_foreign_folders(capsys, tmp_path):
     assert "not empty" in refusal(capsys, "diagnose", machine, "--out", tmp_path)
     assert "delta" in refusal(capsys, "diagnose", machine, "--delta", 2)
     assert (tmp_path / "report.html").read_text() == "mine"
+
+
+def test_a_pomdps_page_opens_with_the_hidden_state_and_marks_what_assumes_it_seen(tmp_path):
+    (tmp_path / "tiger.pomdp").write_text(TIGER)
+    options = ["--history", "2", "--effort", "2", "--out", str(tmp_path / "out")]
+    assert main(["diagnose", str(tmp_path / "tiger.pomdp"), *options]) == 0
+    titles = re.findall("<h2>(.*?)</h2>", (tmp_path / "out/report.html").read_text())
+    assert titles[0] == "Without seeing the state"
+    assert "With the model known, if the state could be seen" in titles
+    assert "The optimal policy, if the state could be seen" in titles
