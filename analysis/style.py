@@ -56,6 +56,7 @@ def panel(draw: Callable[..., None]) -> Callable[..., Any]:
             if not (args and isinstance(args[0], Grid)):
                 ax = ax or _new_axes(1)[0]
                 draw(*args, ax=ax, **kwargs)
+                _widen_narrow_log_axis(ax)
                 return ax
             if ax is not None:
                 raise InputError("One pair of axes holds one cell. Choose it with run.cell(...).")
@@ -64,11 +65,20 @@ def panel(draw: Callable[..., None]) -> Callable[..., Any]:
             axes = _new_axes(len(cells))
             for cell, own in zip(cells, axes, strict=True):
                 draw(cell.run, *rest, ax=own, **kwargs)
+                _widen_narrow_log_axis(own)
                 cell_title(own, cell)
             equalise(axes)
             return axes
 
     return styled
+
+
+def _widen_narrow_log_axis(ax: Axes) -> None:
+    """Short of two powers of ten, matplotlib labels the ticks between, and they overlap."""
+    is_automatic = ax.get_xscale() == "log" and ax.get_autoscalex_on()
+    if is_automatic and any(text.get_text() for text in ax.get_xticklabels(minor=True)):
+        low, high = np.log10(ax.get_xbound())
+        ax.set_xbound(10 ** np.floor(low), 10 ** np.ceil(high))
 
 
 def _new_axes(count: int) -> list[Axes]:

@@ -120,7 +120,7 @@ def growth(run: Run, ax: Axes) -> None:
     ax.set(xscale="log", xlabel="States S", ylabel=_NEEDED, ylim=(0, None))
     ax.yaxis.set_major_formatter("{x:,.0f}")
     _ticks_at(ax, rows.n_states)
-    ax.legend(loc="lower right")
+    ax.legend(loc="lower right", frameon=True)  # Its marker would pass for a point.
 
 
 @panel
@@ -248,7 +248,7 @@ def scaling(run: Run, ax: Axes, column: str = "policy_loss") -> None:
         ax.axhline(2, **GUIDE, label="No overlap at all")
     ylabel = NAMES.get(column, "Mean L1 error of the estimate of P")
     ax.set(xscale="log", xlabel="States S", ylabel=ylabel, ylim=(0, None))
-    ax.legend()
+    ax.legend(loc="lower left")
 
 
 @panel

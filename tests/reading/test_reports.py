@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 import analysis
 import study
 from analysis.figures.sample_complexity import rivals
+from analysis.style import PANEL_INCHES, panel
 from cluster.cli import main
 from study.experiments.catalog import STUDIES
 from tests.support import DATA, in_namespace, made, require
@@ -159,3 +160,17 @@ def test_a_later_format_is_refused_with_advice(tmp_path):
     (tmp_path / "manifest.json").write_text('{"format_version": 99}')
     with pytest.raises(study.InputError, match="Upgrade shallowplan"):
         analysis.load(tmp_path)
+
+
+def test_the_labels_of_a_narrow_log_axis_do_not_overlap():
+    @panel
+    def times(ax):
+        ax.semilogx([0.0019, 0.03], [1, 2])
+
+    figure = Figure(PANEL_INCHES)
+    ax = times(ax=figure.add_subplot())
+    figure.draw_without_rendering()
+    labels = [label for label in ax.get_xticklabels(which="both") if label.get_text()]
+    boxes = [label.get_window_extent() for label in labels]
+    assert len(boxes) >= 2
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
