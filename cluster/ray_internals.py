@@ -79,8 +79,8 @@ def private_settings(is_bare: bool) -> Iterator[None]:
 def _quick_raylet(is_bare: bool) -> Iterator[None]:
     """The dashboard's agent would take two seconds to start, and serve nothing that we use.
 
-    A bare Ray also lacks the log monitor and the agent of runtime environments, at a second each.
     Ray would then look for the new node only once a second. If it never comes, Ray says why.
+    A bare Ray also lacks the log monitor and the agent of runtime environments, at a second each.
     """
     from ray import _raylet
     from ray._private import services, utils
