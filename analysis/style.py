@@ -48,6 +48,10 @@ def panel(draw: Callable[..., None]) -> Callable[..., Any]:
     Given a grid in place of a run, it draws each cell on one scale, and returns a list of axes.
     """
 
+    def draw_on(ax: Axes, *args: Any, **kwargs: Any) -> None:
+        draw(*args, ax=ax, **kwargs)
+        _widen_narrow_log_axis(ax)
+
     @wraps(draw)
     def styled(*args: Any, ax: Axes | None = None, **kwargs: Any) -> Any:
         if "run" in kwargs:
@@ -55,8 +59,7 @@ def panel(draw: Callable[..., None]) -> Callable[..., Any]:
         with mpl.rc_context(STYLE):
             if not (args and isinstance(args[0], Grid)):
                 ax = ax or _new_axes(1)[0]
-                draw(*args, ax=ax, **kwargs)
-                _widen_narrow_log_axis(ax)
+                draw_on(ax, *args, **kwargs)
                 return ax
             if ax is not None:
                 raise InputError("One pair of axes holds one cell. Choose it with run.cell(...).")
@@ -64,8 +67,7 @@ def panel(draw: Callable[..., None]) -> Callable[..., Any]:
             cells = [cell for cell in grid.cells if cell.run.progress.finished]
             axes = _new_axes(len(cells))
             for cell, own in zip(cells, axes, strict=True):
-                draw(cell.run, *rest, ax=own, **kwargs)
-                _widen_narrow_log_axis(own)
+                draw_on(own, cell.run, *rest, **kwargs)
                 cell_title(own, cell)
             equalise(axes)
             return axes

@@ -27,6 +27,10 @@ def window(n_cpus: float) -> int:
     return max(4, 2 * int(n_cpus))
 
 
+def _current_window() -> int:
+    return window(ray.cluster_resources().get("CPU", 0))
+
+
 def run_tasks(
     order: Order, units: Sequence[Unit], keep: Keep, meanwhile: Callable[[], object] = lambda: None
 ) -> None:
@@ -61,12 +65,12 @@ class _Window:
         watch = NodeWatch()
         next_sizing = 0.0
         try:
-            self._fill(window(ray.cluster_resources().get("CPU", 0)))
+            self._fill(_current_window())
             meanwhile()
             while self._pending or self._submitted < self._end:
                 if time.monotonic() >= next_sizing:
                     next_sizing = time.monotonic() + _POLL_SECONDS
-                    size = window(ray.cluster_resources().get("CPU", 0))
+                    size = _current_window()
                     watch.look({"CPU": 1})
                     self._shrink_what_no_node_can_hold()
                 self._fill(size)
