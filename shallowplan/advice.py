@@ -134,7 +134,7 @@ def _read(given: dict[str, Any]) -> tuple[Log, Objective]:
 
     objective = Objective.of(given["discount"], given["average"], given["steps"])
     options = {name: given[name] for name in (*_READING, "rewards", "encoding")}
-    return read_for(objective, given["log"], **options), objective
+    return read_for(objective, given["log"], allowed=given.get("allowed"), **options), objective
 
 
 @_about_a_log

@@ -55,6 +55,7 @@ def read_rewards(source: Any, log: Log, encoding: str | None = None) -> Floats:
     >>> read_rewards({("a", 2): 5}, log).tolist()
     [[nan, 5.0], [nan, nan]]
     """
+    _require_table(log, "Known rewards", "Put each step's reward in a column of the log")
     if isinstance(source, (np.ndarray, list)):
         known = _by_id(as_floats(source, "The known rewards"), log, "known rewards")
         if np.isinf(known).any():
@@ -90,12 +91,14 @@ def read_allowed(source: Any, log: Log, encoding: str | None = None) -> Bools:
     >>> read_allowed({"a": [1]}, log).tolist()
     [[True, False], [True, True]]
     """
+    if is_by_state(source):
+        _require_table(log, "Allowed actions", "Give one list of actions for all rows")
     with naming(source):
         if isinstance(source, (str, os.PathLike, pd.DataFrame)):
             allowed = _allowed_by_table(source, log, encoding)
         elif isinstance(source, (Mapping, pd.Series)):
             allowed = _allowed_by_table(_table_of_actions(source, log), log)
-        elif _is_mask(source, log):
+        elif _is_mask(source):
             allowed = _by_id(np.asarray(source, bool), log, "allowed actions")
         else:
             allowed = np.tile(_allowed_everywhere(source, log), (log.n_states, 1))
@@ -104,6 +107,21 @@ def read_allowed(source: Any, log: Log, encoding: str | None = None) -> Bools:
             raise InputError(f"State {log.state_names[logged[0]]} is allowed no action of the log.")
     allowed[stuck] = True  # The log never leaves these states, so nothing is chosen in them.
     return allowed
+
+
+def is_by_state(allowed: Any) -> bool:
+    """Whether allowed actions go by state, and are not one list for all states."""
+    if isinstance(allowed, (str, os.PathLike, pd.DataFrame, Mapping, pd.Series)):
+        return True
+    return _is_mask(allowed)
+
+
+def _require_table(log: Log, what: str, remedy: str) -> None:
+    if log.is_raw:
+        raise InputError(
+            f"{what} by state need states that repeat, and this log's hardly do. "
+            f"{remedy}, or cut the columns into ranges with --bins."
+        )
 
 
 def read_policy(
@@ -154,13 +172,13 @@ def _several(actions: Any, log: Log) -> list[Any]:
     return [actions] if is_one else list(actions)
 
 
-def _is_mask(source: Any, log: Log) -> bool:
+def _is_mask(source: Any) -> bool:
     """Actions of several columns also make a list of two dimensions, but of tuples."""
     if isinstance(source, np.ndarray):
         return source.ndim == 2 and bool(np.isin(source, (0, 1)).all())
-    rows = _several(source, log)
+    rows = source if isinstance(source, (list, tuple)) else []
     is_nested = bool(rows) and all(isinstance(row, list) for row in rows)
-    return is_nested and len(set(map(len, rows))) == 1 and _is_mask(np.array(rows), log)
+    return is_nested and len(set(map(len, rows))) == 1 and _is_mask(np.array(rows))
 
 
 def _allowed_by_table(source: Any, log: Log, encoding: str | None = None) -> Bools:

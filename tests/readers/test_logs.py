@@ -232,16 +232,18 @@ def unmarked(frame):
 def test_bins_by_count_and_by_edges():
     level = np.random.default_rng(0).random(401)
     table = simple(state=level[:-1], next_state=level[1:], action=np.arange(400) % 9)
-    with pytest.raises(study.InputError, match=r"400 different ones.*--bins state=5"):
-        read_log(table)
+    assert read_log(table).is_raw
     log = read_log(table, bins=4)
     assert np.allclose(np.bincount(log.state), 100, atol=10) and log.n_actions == 9
     for bins in ({"state": [0.25, 0.5]}, ["State=0.25,0.5"]):
         log = read_log(table, bins=bins)
         assert log.state_names == ["below 0.25", "[0.25, 0.5)", "0.5 or more"]
         assert log.successor.tolist() == np.digitize(level[1:], [0.25, 0.5]).tolist()
+    log = read_log(table.assign(state=0, next_state=0, action=level[1:]))
+    assert log.action.tolist() == np.digitize(level[1:], log.edges["action"]).tolist()
+    assert "action was cut into 5 bins." in log.notes
     with pytest.raises(study.InputError, match="The actions hardly repeat"):
-        read_log(table.assign(state=0, next_state=0, action=level[1:]))
+        read_log(table.assign(state=0, next_state=0, action=[f"a{i}" for i in range(400)]))
 
 
 def test_bins_need_no_next_state_where_every_episode_ends():

@@ -10,18 +10,27 @@ from study.core.arrays import Floats
 from study.core.errors import InputError
 from study.planning.objective import Objective
 from study.readers.logs import Log, read_log
-from study.readers.side_tables import read_rewards
+from study.readers.side_tables import is_by_state, read_rewards
 
 
 def read_for(
-    objective: Objective, source: Any, rewards: Any, encoding: str | None, **reading: Any
+    objective: Objective,
+    source: Any,
+    rewards: Any,
+    encoding: str | None,
+    allowed: Any = None,
+    **reading: Any,
 ) -> Log:
-    """`reading` holds options of `read_log`. A `Log` is not read again."""
+    """`reading` holds options of `read_log`. A `Log` is not read again.
+
+    Known rewards and `allowed` actions that go by state keep the log a table, if it can be one.
+    """
     log = read_log(
         source,
         encoding=encoding,
         is_total=objective.kind == "total",
         rewards_optional=rewards is not None,
+        prefers_table=rewards is not None or is_by_state(allowed),
         **reading,
     )
     pa.default_memory_pool().release_unused()  # Arrow would keep what parsing needed.

@@ -68,7 +68,7 @@ def recommend_discount(
     ('better', 'treat', 0.75, 1.0)
     """
     objective = Objective.of(discount, average, steps)
-    log = read_for(objective, log, rewards, encoding, **reading)
+    log = read_for(objective, log, rewards, encoding, allowed, **reading)
     if allowed is None:
         allowed = np.ones((log.n_states, log.n_actions), bool)
     else:

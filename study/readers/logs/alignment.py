@@ -7,19 +7,20 @@ import numpy as np
 from study.core.arrays import Bools
 from study.core.errors import InputError
 from study.readers.logs.evidence import means_differ
-from study.readers.logs.rows import CodedRows
+from study.readers.logs.rows import CodedRows, Where
 from study.readers.sheets.labels import MISSING, id_text, state_keys
 from study.readers.sheets.sheet import Sheet
 
 _NEARLY_ALL = 0.9
 _INSPECTED_RESETS = 1000
+_FEWEST_RESETS = 10
 _REWARD_READINGS = (
     "If a row holds the reward of the action in the row before it, give --reward-is previous. "
     "If it holds that of its own action, {}, give --reward-is own"
 )
 
 
-def without_resets(rows: CodedRows, sheet: Sheet) -> CodedRows:
+def without_resets(rows: CodedRows, sheet: Sheet, where: Where | None) -> CodedRows:
     """After each end, a vector environment logs a row in which it only resets.
 
     That row stands in the final state, pays nothing, and leads to a start as no real step does.
@@ -29,20 +30,37 @@ def without_resets(rows: CodedRows, sheet: Sheet) -> CodedRows:
     is_idle = follows_end & ~is_flagged & (rows.reward == 0)
     if is_idle.sum() <= _NEARLY_ALL * follows_end.sum():
         return rows
-    successor = np.roll(rows.state, -1) if rows.successor is None else rows.successor
-    starts = rows.state[rows.is_first & ~is_idle]
-    if np.isin(successor[is_idle], starts).sum() <= np.isin(rows.state[is_idle], starts).sum():
-        return rows
-    if rows.successor is None:
-        are_resets = not np.isin(rows.state[is_idle], rows.state[~is_idle]).any()
-    else:
-        move = rows.pair * (successor.max() + 1) + successor
-        is_usual = np.isin(move[is_idle], move[~is_idle & (rows.reward == 0)])
-        are_resets = is_usual.mean() < _NEARLY_ALL and _stand_in_final_states(rows, is_idle, sheet)
+    are_resets = (
+        _lead_to_starts(rows, is_idle, sheet) if where is None else _jump(rows, is_idle, where)
+    )
     if not are_resets:
         return rows
     sheet.notes.append(f"Rows in which the environment only reset were dropped: {is_idle.sum():,}.")
     return rows.taken(~is_idle)
+
+
+def _jump(rows: CodedRows, is_idle: Bools, where: Where) -> bool:
+    """Whether raw states jump after the idle rows, where they would usually jump before them."""
+    idle = np.flatnonzero(is_idle[:-1])[:_INSPECTED_RESETS]
+    if len(idle) < _FEWEST_RESETS:
+        return False
+    before, at, after = np.split(
+        where(rows.position[np.concatenate([idle - 1, idle, idle + 1])]), 3
+    )
+    into, out = np.abs(at - before).mean(axis=0), np.abs(after - at).mean(axis=0)
+    return bool((out > 2 * into + 0.05).any() and not (into > 2 * out + 0.05).any())
+
+
+def _lead_to_starts(rows: CodedRows, is_idle: Bools, sheet: Sheet) -> bool:
+    successor = np.roll(rows.state, -1) if rows.successor is None else rows.successor
+    starts = rows.state[rows.is_first & ~is_idle]
+    if np.isin(successor[is_idle], starts).sum() <= np.isin(rows.state[is_idle], starts).sum():
+        return False
+    if rows.successor is None:
+        return not np.isin(rows.state[is_idle], rows.state[~is_idle]).any()
+    move = rows.pair * (successor.max() + 1) + successor
+    is_usual = np.isin(move[is_idle], move[~is_idle & (rows.reward == 0)])
+    return is_usual.mean() < _NEARLY_ALL and _stand_in_final_states(rows, is_idle, sheet)
 
 
 def _stand_in_final_states(rows: CodedRows, is_idle: Bools, sheet: Sheet) -> bool:
@@ -139,7 +157,9 @@ def _ask_whose_reward(rows: CodedRows, sheet: Sheet, name: str) -> None:
         return
     is_blank = np.isnan(rows.reward)
     are_blank = is_blank[opens].all() and is_blank[rows.is_step & ~opens].mean() < 1 - _NEARLY_ALL
-    if are_blank or (not is_blank[opens].any() and means_differ(1.0 * is_unpaid, opens, rows.pair)):
+    if are_blank or (
+        not is_blank[opens].any() and means_differ(1.0 * is_unpaid, opens, rows.stratum)
+    ):
         readings = _REWARD_READINGS.format("and first steps pay nothing")
         raise sheet.fault(
             rows.position[opens.argmax()],

@@ -29,6 +29,21 @@ def means_differ(values: Floats, groups: Ints | Bools, strata: Ints) -> bool:
     return freedom > 0 and bool(chdtrc(freedom, (excess**2 / np.bincount(cell)).sum()) < CHANCE)
 
 
+def sampled(n_rows: int, most: int) -> Ints:
+    """All the rows, or a sample in order. It is random, because a log may have a period."""
+    if n_rows <= most:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False))
+
+
+def ranks(column: pd.Series) -> Floats:
+    """Each cell's rank from 0 to 1, with the middle for a missing one. Labels go by spelling."""
+    if column.dtype.kind not in "biufmM":
+        codes, _ = pd.factorize(column.astype(str), sort=True)
+        column = pd.Series(codes).mask(codes < 0)
+    return column.rank(pct=True).to_numpy(float, na_value=0.5)
+
+
 def association(first: Ints, second: Ints) -> float:
     """The G statistic of two columns of codes. It grows as one predicts the other."""
 

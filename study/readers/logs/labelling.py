@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,19 +11,29 @@ from study.core.errors import InputError, unknown
 from study.core.wording import counted
 from study.readers.layout import bare
 from study.readers.logs.bins import EVERY_COLUMN, Rule, edges_of, range_names
+from study.readers.logs.roles import is_named_as_id
 from study.readers.sheets import cells
 from study.readers.sheets.labels import MISSING, Ids, ids, joint_ids, state_keys
+from study.readers.sheets.raw import typed
 from study.readers.sheets.sheet import Sheet
 
 _INSPECTED_ROWS = 200_000
 """A column's kind is judged from this many rows, so that a refusal is quick."""
 _FRACTION = re.compile(r"\d[.,]\d*[1-9]")
 _DISTINCT_MEASUREMENTS = 0.5
-_FEWEST_MEASUREMENTS = 30
+FEWEST_MEASUREMENTS = 30
 """Numbers with fractions hardly repeat if, in this many rows or more, this share is distinct."""
 _DISTINCT_IDS = 0.9
-_FEWEST_IDS = 200
+FEWEST_IDS = 200
 """Other ids get more doubt, because a short log of a large model repeats little too."""
+_MOST_LEVELS = 20
+"""Numbers with fractions that take more values than this are measurements, and not a few levels."""
+_ACTION_RANGES = {1: 5, 2: 3}
+"""The ranges of each column of a continuous action, by its number of columns. More get two each."""
+
+
+class RarelyRepeatedError(InputError):
+    """The states or the actions are too many for a table."""
 
 
 class Labeller:
@@ -63,9 +74,19 @@ class Labeller:
         label = None if n_columns == 1 else (None,) * n_columns
         return len(states.names) - 1 if states.names[-1] == label else None  # It sorts last.
 
-    def actions(self) -> Ids:
-        """An action is `MISSING` if any of its cells is."""
+    @property
+    def bins_state(self) -> bool:
+        return self.default_rule is not None or any(
+            k in self.rules for k in self.sheet.keys("state")
+        )
+
+    def actions(self, is_raw: bool) -> Ids:
+        """An action is `MISSING` if any of its cells is. Continuous ones are cut into ranges."""
         keys = self.sheet.keys("action")
+        for key in keys if self.default_rule is None else ():
+            is_wide = self._is_continuous(key) or (is_raw and is_measured(self.sheet, key))
+            if is_wide and holds_amounts(self.sheet, key):
+                self.rules.setdefault(key, _ACTION_RANGES.get(len(keys), 2))
         parts = [self._column("action", {key: cells.is_missing(self.sheet, key)}) for key in keys]
         return self._joined("action", parts)
 
@@ -107,7 +128,7 @@ class Labeller:
         n_distinct, _ = self._count_distinct(key)
         if isinstance(self.default_rule, int) and n_distinct <= self.default_rule:
             return False
-        return noun == "state" or self._is_continuous(key) or self._has_fractions(key)
+        return noun == "state" or self._is_continuous(key) or _has_fractions(self.sheet, key)
 
     def _binned(self, keys: list[str], rows: list[Bools], rule: Rule) -> Ids:
         if not rows[0].any():
@@ -130,7 +151,7 @@ class Labeller:
     def _joined(self, noun: str, parts: list[Ids]) -> Ids:
         keys = self.sheet.keys(noun)
         has_fractions = any(
-            self._has_fractions(key) and key not in self.rules and self.default_rule is None
+            _has_fractions(self.sheet, key) and key not in self.rules and self.default_rule is None
             for key in keys
         )
         n_rows = len(self.sheet.frame)
@@ -147,13 +168,9 @@ class Labeller:
         column = cells.hashable(self.sheet.frame[key].iloc[:_INSPECTED_ROWS])
         return column.nunique(), len(column)
 
-    def _has_fractions(self, key: str) -> bool:
-        sample = self.sheet.frame[key].iloc[:_FEWEST_IDS]
-        return any(_FRACTION.search(str(cell)) for cell in sample)
-
     def _is_continuous(self, key: str) -> bool:
         n_distinct, n_rows = self._count_distinct(key)
-        has_fractions = self._has_fractions(key)
+        has_fractions = _has_fractions(self.sheet, key)
         # A long log may have more whole ids than there are rows to inspect.
         is_judged = has_fractions or n_rows == len(self.sheet.frame) or n_distinct == n_rows
         return is_judged and _hardly_repeat(n_distinct, n_rows, has_fractions)
@@ -161,14 +178,34 @@ class Labeller:
     def _refusal(self, noun: str, n_distinct: int, n_rows: int, key: str) -> InputError:
         header = self.sheet.headers[key]
         fewer = f", or make the {noun} of fewer columns" if len(self.sheet.keys(noun)) > 1 else ""
-        return InputError(
+        return RarelyRepeatedError(
             f"The {noun}s hardly repeat: {n_rows:,} rows have {n_distinct:,} different ones. "
             f"A log says something only about {noun}s that repeat. "
             f"Cut numbers into ranges, as with --bins {header}=5{fewer}."
         )
 
 
+def _has_fractions(sheet: Sheet, key: str) -> bool:
+    return any(_FRACTION.search(str(cell)) for cell in sheet.frame[key].iloc[:FEWEST_IDS])
+
+
+def is_measured(sheet: Sheet, key: str) -> bool:
+    """Whether a column holds numbers with fractions, of which there are more than a few."""
+    if not _has_fractions(sheet, key):
+        return False
+    column = cells.hashable(sheet.frame[key].iloc[:_INSPECTED_ROWS])
+    return column.nunique() > _MOST_LEVELS and holds_amounts(sheet, key)
+
+
+def holds_amounts(sheet: Sheet, key: str) -> bool:
+    """Whole numbers are ids if the column is named as one, or is simply named state."""
+    first = typed(replace(sheet, frame=sheet.frame[[key]].iloc[:FEWEST_IDS]))[key]
+    name = sheet.headers[key]
+    are_ids = is_named_as_id(name) or bare(name) in ("state", "states", "s", "idstatefrom")
+    return first.dtype.kind in "iuf" and (_has_fractions(sheet, key) or not are_ids)
+
+
 def _hardly_repeat(n_distinct: int, n_rows: int, has_fractions: bool) -> bool:
     if has_fractions:
-        return n_rows >= _FEWEST_MEASUREMENTS and n_distinct > _DISTINCT_MEASUREMENTS * n_rows
-    return n_rows >= _FEWEST_IDS and n_distinct > _DISTINCT_IDS * n_rows
+        return n_rows >= FEWEST_MEASUREMENTS and n_distinct > _DISTINCT_MEASUREMENTS * n_rows
+    return n_rows >= FEWEST_IDS and n_distinct > _DISTINCT_IDS * n_rows

@@ -30,7 +30,12 @@ def readings(
         names = ["cut", "end"]
     elif _pays_only_at_the_end(rows, chains):
         # Unless some stopped at the limit while they still waited for their reward.
-        waits = in_doubt & ~stops_early & (rows.reward == 0) & _is_ever_left(rows, chains)
+        waits = (
+            in_doubt
+            & ~stops_early
+            & (rows.reward == 0)
+            & (rows.is_raw | _is_ever_left(rows, chains))
+        )
         names = ["end", "early"] if waits.any() and stops_early.any() else ["end"]
     elif (stops_early & chains.is_final).any():
         names = ["early", "end" if is_total else "cut"]
@@ -82,5 +87,6 @@ def _are_special(rows: CodedRows, chains: Chains) -> bool:
     never_left = rows.state[chains.is_final & ~_is_ever_left(rows, chains)]
     if chains.is_stuck.any() or (np.bincount(never_left) >= OFTEN).any():
         return True
-    step = rows.is_step
-    return means_differ(np.nan_to_num(rows.reward[step]), chains.is_final[step], rows.pair[step])
+    # Raw states are no strata, so last steps are compared only with the steps just before them.
+    step = rows.is_step & ((not rows.is_raw) | chains.is_final | np.roll(chains.is_final, -1))
+    return means_differ(np.nan_to_num(rows.reward[step]), chains.is_final[step], rows.stratum[step])

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from study.core.arrays import Floats, Ints
-from study.core.errors import InputError
 from study.framework.fingerprint import Fingerprint
 from study.readers.sheets.raw import typed
 from study.readers.sheets.sheet import Sheet
@@ -50,6 +49,8 @@ class Log:
             episodes. Without such a column it counts the episodes, and a gap starts no new one.
         step: The steps since the episode's start. It goes on counting across a gap.
         state_names, action_names: One that has several columns is a tuple.
+        source: The cells as they were read, of which the numbers are a view.
+        source_row: Each step's index in `source.raw`.
         state_columns, action_columns: The user's names for their columns.
         is_cost: The source holds costs.
         is_ordered: False for loose transitions. Each row is then an episode of its own.
@@ -64,8 +65,11 @@ class Log:
         other_readings: The same steps under each other plausible value of `endings`.
         edges: The bin edges of each column that was cut into ranges.
         timeline: The user's columns for episodes, steps and endings.
-        source: The cells as they were read, of which the numbers above are a view.
-        source_row: Each step's index in `source.raw`.
+        is_raw: The states repeat too little for a table. The log then has one state, `any`, and
+            `observations` holds the `state_columns`.
+        observations: Of a raw log, with their types. The first rows are those of the steps. The
+            rest are no steps, but follow one: closing rows, and next states that no row takes up.
+        leads_to: Of a raw log, the row of `observations` that each step leads to, if it is known.
         name: What a report calls it.
     """
 
@@ -78,6 +82,8 @@ class Log:
     step: Ints
     state_names: list[Any]
     action_names: list[Any]
+    source: Sheet
+    source_row: Ints
     state_columns: tuple[str, ...] = ("state",)
     action_columns: tuple[str, ...] = ("action",)
     is_cost: bool = False
@@ -93,8 +99,9 @@ class Log:
     other_readings: tuple["Log", ...] = ()
     edges: dict[str, list[float]] = field(default_factory=dict)
     timeline: Timeline = Timeline()
-    source: Sheet | None = None
-    source_row: Ints | None = None
+    is_raw: bool = False
+    observations: pd.DataFrame = field(default_factory=pd.DataFrame)
+    leads_to: Ints = field(default_factory=lambda: np.zeros(0, int))
     name: str = "the log"
 
     @cached_property
@@ -102,13 +109,16 @@ class Log:
         """Each step's own row, with all its columns. Text that holds numbers or dates is read."""
         return self._typed(slice(None))
 
+    @cached_property
+    def next_observation(self) -> Ints:
+        """The row of `observations` that follows each step, or its own if it ends or is cut."""
+        return np.where(self.successor == 0, self.leads_to, np.arange(len(self.state)))
+
     def column(self, name: str) -> pd.Series:
         """One column of `rows`."""
         return self._typed([name]).iloc[:, 0]
 
     def _typed(self, columns: Any) -> pd.DataFrame:
-        if self.source is None:
-            raise InputError("This log was made from numbers alone, and has no rows.")
         raw = self.source.raw.rename(columns=lambda name: str(name).strip())
         frame = raw.loc[self.source_row, columns]
         return typed(replace(self.source, frame=frame)).reset_index(drop=True)

@@ -22,7 +22,7 @@ _GAP = 1.5
 """An interval of more than this many typical ones has room for a missing row."""
 _MOST_LATE_STARTS = 0.2
 """The share of rows at which a clock may go back, but not to its origin. Shuffling gives 0.5."""
-_DOUBTFUL_CLOCKS = ("t", "time", "period")
+DOUBTFUL_CLOCKS = ("t", "time", "period")
 """These names may mean a temperature or a duration."""
 
 
@@ -135,7 +135,7 @@ def _by_time(sheet: Sheet, episode: Ints | None, chosen: Chosen, is_flagged: Boo
         if (ties := (interval == 0) & ~is_last[:-1]).any():
             raise _unordered(sheet, rows[ties.argmax() + 1], "repeats within an episode")
         header = sheet.headers[sheet.keys("step")[0]]
-        is_doubtful = "step" not in chosen and bare(header) in _DOUBTFUL_CLOCKS
+        is_doubtful = "step" not in chosen and bare(header) in DOUBTFUL_CLOCKS
         if is_doubtful and not was_reversed and _tick(interval[~is_last[:-1]]) is None:
             raise InputError(
                 f"The rows are not in order of {header}. If it is the time, give "

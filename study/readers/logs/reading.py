@@ -16,17 +16,18 @@ from study.core.limits import MAX_PAIRS, require_count
 from study.readers.files import naming
 from study.readers.formats import TABLE_FORMATS, format_of, in_words
 from study.readers.layout import ColumnNames
-from study.readers.logs import alignment, arrays, last_rows, roles
+from study.readers.logs import alignment, arrays, features, last_rows, roles
 from study.readers.logs.bins import Bins, bin_rules
 from study.readers.logs.chains import Chains, check_one_sequence, link
 from study.readers.logs.durations import PER, timed
-from study.readers.logs.labelling import Labeller
+from study.readers.logs.labelling import Labeller, RarelyRepeatedError, holds_amounts
 from study.readers.logs.log import UNKNOWN, Log, Timeline
+from study.readers.logs.observations import Observations, are_rarely_repeated
 from study.readers.logs.order import Order, time_order
 from study.readers.logs.propensities import propensities
 from study.readers.logs.rows import CodedRows
 from study.readers.sheets import cells, read_sheet
-from study.readers.sheets.columns import Columns
+from study.readers.sheets.columns import CANDIDATE, Columns
 from study.readers.sheets.labels import MISSING, Ids, id_text
 from study.readers.sheets.sheet import Sheet
 
@@ -44,6 +45,7 @@ def read_log(
     propensity_of: Any = None,
     is_total: bool = False,
     rewards_optional: bool = False,
+    prefers_table: bool = False,
 ) -> Log:
     """Read a log with one row for each step.
 
@@ -63,6 +65,7 @@ def read_log(
         propensity_of: Logged probabilities are those of the action `taken`, or of this action.
         is_total: The objective is the total reward.
         rewards_optional: The log may lack rewards.
+        prefers_table: The log is raw only if it can be no table, as when `bins` are given.
 
     With no next state, each row leads to the state of the one after it.
 
@@ -85,30 +88,39 @@ def read_log(
     with naming(source):
         sheet = _sheet(source, wanted, encoding)
         roles.refuse_wide(sheet)
+        if is_taken := sheet.keys("state")[0].startswith(CANDIDATE):
+            sheet = features.with_state(sheet, wanted.chosen)
         unused, later = roles.unused_and_later(sheet)
+        if not (is_taken or rules or prefers_table or "state" in wanted.chosen):
+            features.ask_about_state(sheet, unused)
         is_bandit = endings == "always" or (endings is None and roles.has_bandit_names(sheet))
         terminated = _terminations(sheet) | is_bandit
         timed_out = (cells.flags(sheet, "truncated") | cells.flags(sheet, "done")) & ~terminated
         labeller = Labeller(sheet, rules)
-        states, actions = labeller.states(is_needed=~terminated), labeller.actions()
+        states, raw = _states(labeller, ~terminated, is_taken, prefers_table or bool(rules))
+        actions = labeller.actions(is_raw=raw is not None)
+        where = None if raw is None else raw.coordinates
         order = time_order(sheet, wanted.chosen, terminated | timed_out)
-        rows = _coded(sheet, order, states, actions, terminated, timed_out)
+        rows = _coded(sheet, order, states, actions, terminated, timed_out, raw is not None)
         # The rows hold the codes now, and a second copy would raise the peak of memory.
         states, actions = replace(states, codes=[]), replace(actions, codes=[])
         pa.default_memory_pool().release_unused()
         if rows.successor is None and not order.has_episodes and not rows.is_last.all():
             if "episode" not in wanted.chosen:
-                roles.ask_about_ids(rows, sheet, unused)
+                taken = sheet.names("state") if is_taken else ()
+                roles.ask_about_ids(rows, sheet, unused + taken, where)
             check_one_sequence(rows, sheet.notes)
 
-        rows = alignment.without_resets(rows, sheet)
+        rows = alignment.without_resets(rows, sheet, where)
         rows = alignment.with_states_before(rows, sheet, state_is)
         rows = alignment.with_own_rewards(rows, sheet, reward_is)
         rows, duration = timed(rows, order, sheet, per, is_total)
         if not rows.is_step.any():
             raise InputError("No row has an action.")
-        chains = link(rows, order.has_episodes, labeller.empty_state(states))
+        chains = link(rows, order.has_episodes, raw.empty if raw else labeller.empty_state(states))
         log = _log(rows, chains, order, states.names, actions.names, sheet)
+        if raw is not None:
+            log = _with_observations(log, rows, chains, raw.table)
         propensity = None
         # The probability of one dose, say, is not that of its bin.
         if sheet.has("propensity") and labeller.edges.keys().isdisjoint(log.action_columns):
@@ -165,6 +177,24 @@ def _sheet(source: Any, columns: Columns, encoding: str | None) -> Sheet:
     )
 
 
+def _states(
+    labeller: Labeller, is_needed: Bools, is_taken: bool, prefers_table: bool
+) -> tuple[Ids, Observations | None]:
+    """The numbered states, and the raw columns if the states repeat too little for a table."""
+    sheet = labeller.sheet
+    if prefers_table or not are_rarely_repeated(sheet, is_taken):
+        n_notes = len(sheet.notes)
+        try:
+            return labeller.states(is_needed), None
+        except RarelyRepeatedError:
+            first, *others = sheet.keys("state")
+            if labeller.bins_state or not (others or holds_amounts(sheet, first)):
+                raise
+            del sheet.notes[n_notes:]
+    raw = Observations.of(sheet)
+    return Ids(raw.codes, ["any"]), raw
+
+
 def _terminations(sheet: Sheet) -> Bools:
     if sheet.has("not_terminal") and not sheet.has("terminated"):
         return ~cells.flags(sheet, "not_terminal") & ~cells.flags(sheet, "truncated")
@@ -180,7 +210,13 @@ def _rewards(sheet: Sheet) -> Floats:
 
 
 def _coded(
-    sheet: Sheet, order: Order, states: Ids, actions: Ids, terminated: Bools, timed_out: Bools
+    sheet: Sheet,
+    order: Order,
+    states: Ids,
+    actions: Ids,
+    terminated: Bools,
+    timed_out: Bools,
+    is_raw: bool,
 ) -> CodedRows:
     in_turn = slice(None) if order.rows is None else order.rows
     position = np.arange(len(terminated))[in_turn]
@@ -206,6 +242,7 @@ def _coded(
         stride=order.stride,
         unit=order.episode,
         time=order.time,
+        is_raw=is_raw,
     )
 
 
@@ -223,7 +260,10 @@ def _log(
     kept = slice(None) if rows.is_step.all() else rows.is_step
     ends, successor = rows.on_last_step(rows.terminated)[kept], chains.successor[kept]
     is_reached = ~ends & (successor != UNKNOWN)
-    state_number, state_names = _renumbered(state_names, rows.state[kept], successor[is_reached])
+    state = rows.state[kept]
+    if rows.is_raw:
+        state = successor = np.zeros_like(state)
+    state_number, state_names = _renumbered(state_names, state, successor[is_reached])
     action_number, action_names = _renumbered(action_names, rows.action[kept])
     require_count(len(state_names) * len(action_names), MAX_PAIRS, "state-action pairs")
     successor = np.where(is_reached, state_number[successor], UNKNOWN)
@@ -231,7 +271,7 @@ def _log(
     unit = (np.cumsum(chains.step == 0) if rows.unit is None else rows.unit)[kept]
     counts_steps = not order.is_dated and np.array_equal(rows.time, chains.step)  # type: ignore[arg-type]
     return Log(
-        state=state_number[rows.state[kept]],
+        state=state_number[state],
         action=action_number[rows.action[kept]],
         reward=rows.reward[kept],
         successor=successor,
@@ -251,6 +291,19 @@ def _log(
         source=replace(sheet, frame=sheet.frame.iloc[:0], raw=_aligned_cells(rows, sheet)),
         source_row=sheet.frame.index.to_numpy()[rows.position[kept]],
     )
+
+
+def _with_observations(log: Log, rows: CodedRows, chains: Chains, table: pd.DataFrame) -> Log:
+    following = np.roll(rows.position, -1)
+    if rows.successor is not None:  # The table's second half holds the next states.
+        following = np.where(np.roll(chains.begins, -1), len(table) // 2 + rows.position, following)
+    own, following = rows.position[rows.is_step], following[rows.is_step]
+    place = np.full(len(table), UNKNOWN)
+    place[own] = np.arange(len(own))
+    further = following[(log.successor == 0) & (place[following] == UNKNOWN)]
+    place[further] = len(own) + np.arange(len(further))
+    observations = table.iloc[np.append(own, further)].reset_index(drop=True)
+    return replace(log, is_raw=True, observations=observations, leads_to=place[following])
 
 
 def _aligned_cells(rows: CodedRows, sheet: Sheet) -> pd.DataFrame:

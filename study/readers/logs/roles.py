@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from study.core.arrays import Floats, Ints
 from study.core.errors import InputError
 from study.core.wording import listed
 from study.readers.layout import ColumnNames, bare, chosen_names
 from study.readers.logs.evidence import association
-from study.readers.logs.rows import CodedRows
+from study.readers.logs.rows import CodedRows, Where
 from study.readers.sheets import cells
-from study.readers.sheets.columns import Columns
+from study.readers.sheets.columns import Columns, next_names
 from study.readers.sheets.sheet import Sheet
 
 MARKS = ("terminated", "done", "not_terminal")
@@ -50,24 +51,40 @@ class _LogColumns(Columns):
 
 def log_columns(columns: ColumnNames, rewards_optional: bool) -> Columns:
     required = ("state", "action") if rewards_optional else ("state", "action", "reward")
-    chosen = {"after": (), "ignore": (), **chosen_names(columns)}  # No header means these two.
-    return _LogColumns(required, ("episode", "step", *_LATER, "ignore"), chosen, keeps_all=True)
+    # No header has one of these three meanings by its name.
+    chosen = {"before": (), "after": (), "ignore": (), **chosen_names(columns)}
+    optional = ("episode", "step", *_LATER, "before", "ignore")
+    return _LogColumns(required, optional, chosen, keeps_all=True, finds_state=True)
+
+
+def is_named_as_id(name: str) -> bool:
+    return bool(_SUBJECT.fullmatch(bare(name)) or _ID.fullmatch(name))
+
+
+def outcomes(sheet: Sheet) -> set[str]:
+    """The columns whose names say that they follow the action, unless the user says otherwise."""
+    names = _column_names(sheet)
+    usual = {*_OUTCOMES, *next_names(names)}
+    return {name for name in names if bare(name) in usual} - {*sheet.names("before")}
+
+
+def _column_names(sheet: Sheet) -> list[str]:
+    return [name for name in dict.fromkeys(str(each).strip() for each in sheet.raw) if name]
 
 
 def unused_and_later(sheet: Sheet) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The columns that may have been known before the action and have no role, and the later."""
+    if both := [name for name in sheet.names("before") if name in sheet.names("after")]:
+        raise InputError(f"{both[0]} is named as known both before and after the action.")
     if both := [name for name in sheet.names("state") if name in sheet.names("after")]:
         raise InputError(
             f"{both[0]} is in the state, so it must be known before the action. If each row holds "
             "the state after its action, give --state-is after."
         )
-    names = [name for name in dict.fromkeys(str(each).strip() for each in sheet.raw) if name]
     later = [name for role in _LATER for name in sheet.names(role)]
-    outcomes = _OUTCOMES | {
-        form.format(bare(name)) for name in names for form in ("next{}", "{}next")
-    }
-    free = [name for name in names if name not in sheet.headers.values()]
-    later += [name for name in free if bare(name) in outcomes]
+    used = {name for key, name in sheet.headers.items() if key not in sheet.keys("before")}
+    free = [name for name in _column_names(sheet) if name not in used]
+    later += filter(outcomes(sheet).__contains__, free)
     return tuple(name for name in free if name not in later), tuple(dict.fromkeys(later))
 
 
@@ -106,20 +123,21 @@ def refuse_wide(sheet: Sheet) -> None:
         )
 
 
-def ask_about_ids(rows: CodedRows, sheet: Sheet, unused: Sequence[str]) -> None:
-    """Asks if an unused column may tell apart the episodes of rows that would be chained."""
+def ask_about_ids(rows: CodedRows, sheet: Sheet, names: Sequence[str], where: Where | None) -> None:
+    """Asks if one of some columns may tell apart the episodes of rows that would be chained."""
     rows = rows.taken(np.arange(len(rows.state)) < _INSPECTED_ROWS)
+    coordinates = None if where is None else where(rows.position)
     raw = sheet.raw.loc[sheet.frame.index[rows.position]]
     for header, column in raw.items():
         name = str(header).strip()
-        if name not in unused:
+        if name not in names:
             continue
         codes, distinct = pd.factorize(cells.hashable(column).astype(str), use_na_sentinel=False)
         if not np.diff(codes)[~rows.is_last[:-1]].any():
             continue
         repeats = len(distinct) <= len(codes) / 2
         if _SUBJECT.fullmatch(bare(name)) or (
-            repeats and (_ID.fullmatch(name) or _chains_better(rows, codes))
+            repeats and (_ID.fullmatch(name) or _chains_better(rows, codes, coordinates))
         ):
             raise InputError(
                 f"The column {name} may tell episodes apart. If it does, give "
@@ -128,7 +146,7 @@ def ask_about_ids(rows: CodedRows, sheet: Sheet, unused: Sequence[str]) -> None:
             )
 
 
-def _chains_better(rows: CodedRows, group: np.ndarray) -> bool:
+def _chains_better(rows: CodedRows, group: Ints, coordinates: Floats | None) -> bool:
     """Whether a group's previous row predicts a state better than the row above, or any of its."""
     pair = rows.pair
 
@@ -136,5 +154,11 @@ def _chains_better(rows: CodedRows, group: np.ndarray) -> bool:
         return association(pair[order[:-1]], rows.state[order[1:]])
 
     shuffled = np.lexsort((np.random.default_rng(0).random(len(group)), group))
+    if coordinates is not None:  # Raw states do not repeat, but those of one episode are close.
+        listed, mixed, grouped = (
+            np.abs(np.diff(coordinates[order], axis=0)).mean(axis=0)
+            for order in (np.arange(len(group)), shuffled, group.argsort(kind="stable"))
+        )
+        return bool((grouped + len(group) ** -0.5 < 0.7 * np.minimum(listed, mixed)).any())
     rival = max(strength(np.arange(len(group))), strength(shuffled))
     return strength(group.argsort(kind="stable")) > 2 * rival + _CLEARLY_MORE

@@ -65,7 +65,9 @@ _OPEN_BANDIT = {"action": "itemid", "reward": "click", "propensity": "propensity
 """The names in the Open Bandit Dataset. They count only together: an item may be an episode."""
 _ENDINGS = ("terminated", "done", "truncated")
 _PAYMENTS = {"reward", "cost"}
-_MAY_BE_SEVERAL = ("state", "next_state", "action", "episode", "step", "after", "ignore")
+_MAY_BE_SEVERAL = ("state", "next_state", "action", "episode", "step", "before", "after", "ignore")
+CANDIDATE = "state (candidate "
+"""The start of the key of a column that may be part of the state."""
 _COMPONENT = re.compile(r"(?P<whole>.+?)\[[^\[\]]+\]")
 """One column of an array with several, such as `observations[2]`."""
 _BRACKET = re.compile(r"[\[\]]")
@@ -81,6 +83,7 @@ class Columns:
         chosen: The user's own names for some of them.
         insists: A chosen name must be there. If not, our own may stand in for it.
         keeps_all: Every column is also kept under the user's own name, as the sheet's `raw`.
+        finds_state: If no column is the state, each one that has no other role is a candidate.
     """
 
     required: Sequence[str]
@@ -88,6 +91,7 @@ class Columns:
     chosen: Chosen = field(default_factory=dict)
     insists: bool = True
     keeps_all: bool = False
+    finds_state: bool = False
 
     def __post_init__(self) -> None:
         known = {bare(name): name for name in self._names}
@@ -106,7 +110,10 @@ class Columns:
 
     def count_in(self, header: Sequence[Any]) -> int:
         """How many of the required columns a row names. One alone may be a cell such as `A`."""
-        n_missing = len(self._missing(self._find(_Header(header))))
+        found = self._find(_Header(header))
+        n_missing = len(missing := self._missing(found))
+        if self.finds_state and missing == ["state"]:
+            n_missing = int(len(str(header[found["action"][0]]).strip()) == 1)
         n_named = len(self.required) - n_missing
         return 0 if n_named == 1 and n_missing else n_named
 
@@ -118,7 +125,7 @@ class Columns:
         """Whether an array of this name, or one of its components, could be among the columns."""
         chosen = [_whole(theirs) for names in self.chosen.values() for theirs in names]
         usual = [each for ours in self._names for each in _usual_names(ours)]
-        return bare(name) in {*map(bare, chosen), *_next_names(chosen), *usual}
+        return bare(name) in {*map(bare, chosen), *next_names(chosen), *usual}
 
     def locate(self, cells: Sequence[Any]) -> dict[str, int]:
         """The position of each column that is to be read, under our name for it.
@@ -132,7 +139,8 @@ class Columns:
             if self.insists and theirs and ours not in found:
                 absent = next(name for name in theirs if not header.named(name))
                 raise InputError(f"There is no column {absent}. The header has: {header}.")
-        if missing := self._missing(found):
+        candidates = header.free(found) if self.finds_state and "state" not in found else []
+        if missing := [name for name in self._missing(found) if name != "state" or not candidates]:
             raise InputError(
                 f"There is no column {missing[0]}. The table needs {', '.join(self.required)}, "
                 f"and its header has: {header}. "
@@ -145,7 +153,7 @@ class Columns:
                 f" the cost, give '--column reward={reward}'. To take the cost off it, give"
                 f" '--column cost={cost}' as well."
             )
-        located: dict[str, int] = {}
+        located = {f"{CANDIDATE}{position})": position for position in candidates}
         for ours, positions in found.items():
             names = [header.names[position] for position in positions]
             self._refuse_twins(ours, names)
@@ -219,11 +227,16 @@ class _Header:
                 return positions
         return []
 
+    def free(self, found: dict[str, list[int]]) -> list[int]:
+        """The named cells with no role, or of which we only know that they precede the action."""
+        used = {i for ours, positions in found.items() if ours != "before" for i in positions}
+        return [i for i, name in enumerate(self.names) if name and i not in used]
+
     def following(self, state: list[int]) -> list[int]:
         """`next_x` or `x_next` for each column x of the state, if all of them have one."""
         positions = []
         for position in state:
-            names = _next_names([self.names[position]])
+            names = next_names([self.names[position]])
             positions += [self._bare.index(name) for name in names if name in self._bare][:1]
         return positions if len(positions) == len(state) else []
 
@@ -247,5 +260,5 @@ def _usual_names(ours: str) -> tuple[str, ...]:
     return bare(ours), *_SYNONYMS.get(ours, ()), *_FALLBACKS.get(ours, ())
 
 
-def _next_names(names: Sequence[str]) -> list[str]:
+def next_names(names: Sequence[str]) -> list[str]:
     return [each for name in map(bare, names) for each in (f"next{name}", f"{name}next")]
