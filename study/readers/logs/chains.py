@@ -48,7 +48,9 @@ def link(rows: CodedRows, has_episodes: bool, empty_state: int | None) -> Chains
 
     is_flagged = rows.terminated | rows.timed_out
     goes_on = rows.is_step & ~rows.on_last_step(is_flagged) & (successor != UNKNOWN)
-    n_reached = np.bincount(successor[goes_on], minlength=rows.state.max() + 1)
+    n_reached = np.bincount(
+        successor[goes_on], minlength=max(rows.state.max(), successor.max()) + 1
+    )
     n_reached[rows.state[rows.is_step]] = 0
     is_stuck = goes_on & (n_reached[successor] >= OFTEN)
 

@@ -27,6 +27,8 @@ _FEWEST_TO_JUDGE = 20
 """So many different values show that a column counts rows, or holds ids."""
 _DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3})[-/. ]\d{2,4})\b.*")
 _CLOCK = re.compile(r"(.*[\W_])?(date|datetime|timestamp|at)", re.IGNORECASE)
+_LEAST_DATE = 20_000
+"""A date as a number counts days, as in spreadsheets, or seconds, or is written as 20250131."""
 _MANY_OTHERS, _SOME_OTHERS = 10, 3
 """Beside so many usable columns a `state` is in doubt: always, and if it behaves like a region."""
 
@@ -88,7 +90,7 @@ def _flaw(sheet: Sheet, key: str) -> str | None:
         return "constant" if n_distinct else "empty"
     if column.dtype.kind in "biuf":
         numbers = given.to_numpy(float)
-        if _CLOCK.fullmatch(name) and n_distinct and numbers.min() > 1900_00_00:
+        if _CLOCK.fullmatch(name) and n_distinct and numbers.min() > _LEAST_DATE:
             return "dates"
         if (numbers % 1).any():
             return None

@@ -16,7 +16,7 @@ from study.core.limits import MAX_PAIRS, require_count
 from study.readers.files import naming
 from study.readers.formats import TABLE_FORMATS, format_of, in_words
 from study.readers.layout import ColumnNames
-from study.readers.logs import alignment, arrays, features, last_rows, roles
+from study.readers.logs import alignment, arrays, features, last_rows, leaks, roles
 from study.readers.logs.bins import Bins, bin_rules
 from study.readers.logs.chains import Chains, check_one_sequence, link
 from study.readers.logs.durations import PER, timed
@@ -52,7 +52,8 @@ def read_log(
     Args:
         source: A table file or a DataFrame; a dict or an `.npz` file of arrays; or a Minari data
             set or its folder.
-        columns: From our name for a column to the user's, or to several.
+        columns: From our name for a column to the user's, or to several. With no state, every
+            other column is taken. `before` and `after` say which are known before the action.
         bins: A number of bins, or a dict from a column to a number of bins or to their edges.
         encoding: That of a text file. By default it is detected.
         endings: Which unmarked last rows are real ends: all (`end`), none (`cut`), or those before
@@ -137,18 +138,14 @@ def read_log(
         )
         if is_bandit:
             note = "Each row was read as a decision of its own, after which nothing is earned."
-            return replace(log, endings="end", notes=[*log.notes, note])
-        is_marked = any(map(sheet.has, roles.MARKS))
-        readings = last_rows.readings(rows, chains, endings, is_marked, is_total)
-        first, *others = [
-            _read_as(log, name, ends[rows.is_step]) for name, ends in readings.items()
-        ] or [log]
-        if all((each.successor == UNKNOWN).all() for each in (first, *others)):
-            raise InputError(
-                "No row has a next state. Name its column with --column next_state=NAME, "
-                "or mark the rows that end an episode in a column named terminated."
-            )
-        return replace(first, other_readings=tuple(others))
+            log = replace(log, endings="end", notes=[*log.notes, note])
+        else:
+            is_marked = any(map(sheet.has, roles.MARKS))
+            readings = last_rows.readings(rows, chains, endings, is_marked, is_total)
+            log = _with_readings(log, {name: ends[rows.is_step] for name, ends in readings.items()})
+        if is_taken:
+            leaks.ask_about_leaks(log, sheet.names("before"))
+        return log
 
 
 def _check_choice(option: str, given: str | None, choices: tuple[str, ...]) -> None:
@@ -321,6 +318,16 @@ def _aligned_cells(rows: CodedRows, sheet: Sheet) -> pd.DataFrame:
         for name, column in sheet.raw.items()
     ]
     return pd.concat(columns, axis=1)
+
+
+def _with_readings(log: Log, readings: dict[str, Bools]) -> Log:
+    first, *others = [_read_as(log, name, ends) for name, ends in readings.items()] or [log]
+    if all((each.successor == UNKNOWN).all() for each in (first, *others)):
+        raise InputError(
+            "No row has a next state. Name its column with --column next_state=NAME, "
+            "or mark the rows that end an episode in a column named terminated."
+        )
+    return replace(first, other_readings=tuple(others))
 
 
 def _read_as(log: Log, endings: str, ends: Bools) -> Log:

@@ -20,7 +20,7 @@ _TRUTH = {"true": 1.0, "false": 0.0}
 _NO_NUMBER = {word.lower() for word in cells.NOTHING} | {"", "none", "-", "?"}
 _NO_NUMBER |= {sign + word for sign in ("", "+", "-") for word in ("inf", "infinity")}
 _FEWEST_NUMBERS = 20
-"""Fewer different numbers beside a word may be labels, such as 1, 2 and 3+."""
+"""Fewer different numbers beside a common word may be labels, such as 1, 2 and 3+."""
 
 
 def typed(sheet: Sheet) -> pd.DataFrame:
@@ -44,9 +44,10 @@ def require_numbers(sheet: Sheet, key: str, column: pd.Series) -> None:
     """Refuses a column of numbers that `typed` left as text, because it cannot read some cell."""
     if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
         return
-    texts = column.dropna().iloc[:_INSPECTED_ROWS].astype(str).drop_duplicates()
-    n_numbers = texts.str.fullmatch(r"[+-]?[\d.,]*\d").sum()
-    if n_numbers < max(_FEWEST_NUMBERS, 0.9 * len(texts)) or texts.str.fullmatch(_CODE).any():
+    shares = column.dropna().astype(str).value_counts(normalize=True)
+    numbers = shares[shares.index.str.fullmatch(r"[+-]?[\d.,]*\d")]
+    least = 0.9 if len(numbers) >= _FEWEST_NUMBERS else 0.99
+    if numbers.sum() < least or numbers.index.str.fullmatch(_CODE).any():
         return
     name = sheet.headers[key]
     named = replace(sheet, frame=sheet.frame[key].to_frame(name))
