@@ -99,7 +99,8 @@ def test_closing_rows_and_resets():
 def test_todays_questions_are_still_asked():
     late = PLAIN.assign(reward=PLAIN.groupby("episode").reward.shift(fill_value=0))
     assert "--reward-is previous" in question(late)
-    mixed = PLAIN.sort_values("step", kind="stable")[["episode", *RAW, "action", "reward"]]
+    mixed = PLAIN.assign(load=pd.Series(NOISE[0]).groupby(PLAIN.episode).cumsum())
+    mixed = mixed.sort_values("step", kind="stable")[["episode", *RAW, "action", "reward"]]
     shuffled = np.random.default_rng(0).permutation(60)[mixed.episode]
     mixed = mixed.assign(episode=shuffled).rename(columns={"episode": "pump"})
     assert "--column episode=pump" in question(mixed)

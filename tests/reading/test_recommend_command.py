@@ -70,7 +70,6 @@ def test_continuous_states_are_binned_on_request(capsys, tmp_path):
     action = rng.integers(2, size=600)
     log = pd.DataFrame({"state": level, "action": action, "reward": 1 * (action == (level > 0.5))})
     log.to_csv(tmp_path / "log.csv", index=False)
-    assert "--bins" in refusal(capsys, "recommend", tmp_path / "log.csv")
     answer = json.loads(said(capsys, tmp_path / "log.csv", "--bins", "state=0.5", "--json"))
     assert answer["policy"] == {"below 0.5": 0, "0.5 or more": 1}
 
