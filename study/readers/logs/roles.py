@@ -159,6 +159,7 @@ def _chains_better(rows: CodedRows, group: Ints, coordinates: Floats | None) -> 
             np.abs(np.diff(coordinates[order], axis=0)).mean(axis=0)
             for order in (np.arange(len(group)), shuffled, group.argsort(kind="stable"))
         )
-        return bool(((grouped + len(group) ** -0.5 < 0.8 * mixed) & (grouped < 0.8 * listed)).any())
+        # A gap between ranks has a standard deviation of at most a quarter, so this is 4 errors.
+        return bool((grouped + len(group) ** -0.5 < 0.9 * np.minimum(mixed, listed)).any())
     rival = max(strength(np.arange(len(group))), strength(shuffled))
     return strength(group.argsort(kind="stable")) > 2 * rival + _CLEARLY_MORE
