@@ -102,14 +102,14 @@ def diagnose(
 
 F = TypeVar("F", bound=Callable[..., Any])
 _LOG_ARGUMENTS = """
-        log: A table with a state, an action and a reward in each row; an .npz; or a Minari folder.
-            In Python, also a DataFrame or a dict of arrays.
+        log: A table with an action, a reward, and a state or raw columns in each row; an .npz; or a
+            Minari folder. In Python, also a DataFrame or a dict of arrays.
         discount: The objective. 0.99 by default, and 1 for the total reward until the end.
         average: In place of a discount, judge by the average reward per step.
         steps: In place of a discount, judge by the total reward in this many steps.
         columns: OURS=THEIRS, for each column with another name. In Python, a dict.
-        bins: COUNT, COLUMN=COUNT or COLUMN=EDGE,EDGE, for continuous columns. In Python, a count
-            or a dict.
+        bins: COUNT, COLUMN=COUNT or COLUMN=EDGE,EDGE, to make a table of continuous columns. In
+            Python, a count or a dict.
         randomised: Chance alone chose the logged actions, given the state.
         endings: Which unmarked last rows are real ends: end (all), early, cut (none) or always.
         per: What the discount applies to: a row, a length of time such as a day, or a unit.
@@ -154,6 +154,7 @@ def recommend(
     propensity_of: Any = None,
     rewards: Any = None,
     allowed: Any = None,
+    regressor: Any = None,
     encoding: str | None = None,
     seed: int = 0,
     out: Location | None = None,
@@ -162,6 +163,8 @@ def recommend(
 
     Args:
         allowed: A table of the actions that each state allows.
+        regressor: For raw columns, a scikit-learn regressor to plan with, as MODULE:NAME. In
+            Python, also the regressor itself.
         out: A folder for a report and the policy.
     """
     from cluster.progress import show_if_slow
@@ -179,6 +182,7 @@ def recommend(
             objective,
             seed,
             allowed=allowed,
+            regressor=regressor,
             randomised=randomised,
             encoding=encoding,
             progress=progress,

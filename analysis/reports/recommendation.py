@@ -9,12 +9,13 @@ from analysis.answers import AnswerFolder, with_files
 from analysis.figures import recommendation as figures
 from analysis.page import Page, Plot, Table
 from analysis.reports.judgement import evidence
-from study.advice.logs.result import Recommendation
+from study.advice.logs.result import FittedRecommendation, Recommendation, TableRecommendation
 from study.core.wording import amount
 from study.runs.store import Location
 
 _SHOWN_ROWS = 60
 _NAMES = "policy", "unproven_guess"
+_RULES = "rules", "unproven_rules"
 
 
 def open_folder(location: Location, subject: str) -> AnswerFolder:
@@ -25,13 +26,49 @@ def write_recommendation(found: Recommendation, folder: Location | AnswerFolder)
     if not isinstance(folder, AnswerFolder):
         folder = open_folder(folder, found._subject)
     title = f"Is there a better policy in {found._source}?"
-    page = Page(title, blocks=list(_blocks(found)))
     name, other = _NAMES if found.verdict == "better" else _NAMES[::-1]
-    page = with_files(page, found, "recommendation.json", {name: found.policy}, found.policy_table)
-    return folder.write(page, outdated=[f"{other}.npz", f"{other}.csv"])
+    policies = {name: found.policy}
+    if isinstance(found, FittedRecommendation):
+        page = Page(title, blocks=list(_fitted_blocks(found)))
+        policies[_RULES[found.rules.is_unproven]] = found.rules
+    else:
+        assert isinstance(found, TableRecommendation)
+        page = Page(title, blocks=list(_table_blocks(found)))
+    page = with_files(page, found, "recommendation.json", policies, found.policy_table)
+    outdated = [f"{each}.npz" for each in (other, *_RULES) if each not in policies]
+    return folder.write(page, outdated=[*outdated, f"{other}.csv"])
 
 
-def _blocks(found: Recommendation) -> Iterator[Plot | Table]:
+def _fitted_blocks(found: FittedRecommendation) -> Iterator[Plot | Table]:
+    if found._examples.shape[1] > 2:
+        yield Plot(
+            "policy",
+            "Current practice and the policy",
+            "The same logged rows twice, by the columns that matter most, and coloured by the"
+            " action. The policy also looks at other columns, so its colours overlap.",
+            [partial(figures.actions, found, which) for which in ("logged", "advised")],
+            same_scale=True,
+        )
+    yield Plot(
+        "importance",
+        "The columns that matter",
+        "The share of the policy's gain that is lost, in the fitted model, if a column is shuffled."
+        " Columns that can stand in for one another each look less important.",
+        [partial(figures.importance, found)],
+    )
+    yield from evidence(found)
+    if found.is_judged:
+        yield Plot(
+            "held_out",
+            "How the policy was chosen",
+            "Left: each method's score on other episodes, with a line down to its 95% lower bound."
+            " The chosen one is orange. Right: the same score against the horizon that the blend"
+            " plans with, and its 95% interval. These scores trust the model, and are no verdict.",
+            [partial(figures.methods, found), partial(figures.horizons, found)],
+        )
+
+
+def _table_blocks(found: TableRecommendation) -> Iterator[Plot | Table]:
     yield _policy(found)
     yield from evidence(found)
     if found.is_judged and found.has_sound_model:
@@ -53,7 +90,7 @@ def _blocks(found: Recommendation) -> Iterator[Plot | Table]:
         )
 
 
-def _policy(found: Recommendation) -> Table:
+def _policy(found: TableRecommendation) -> Table:
     rows = found.policy_table
     caption = "An action's support is the number of logged steps that took it in the state."
     if len(rows) > _SHOWN_ROWS:

@@ -24,6 +24,8 @@ _HEADER = "shallowplan_policy"
 _FOREIGN = "not a policy that shallowplan saved."
 _KINDS = {
     "table": "study.policies.table:TablePolicy",
+    "fitted": "study.policies.fitted:FittedPolicy",
+    "rules": "study.policies.rules:RulePolicy",
     "agent": "study.deep.policy:AgentPolicy",
 }
 """A file names only its kind, so loading it never runs code that the file chooses."""

@@ -182,9 +182,6 @@ class TablePolicy(Policy, Mapping[Any, Any]):
 
     @classmethod
     def from_contents(cls, settings: dict[str, Any], arrays: Arrays) -> Self:
-        timeline: dict[str, Any] = {
-            k: tuple(v) if isinstance(v, list) else v for k, v in settings["timeline"].items()
-        }
         policy = cls(
             states=Vocabulary.from_json(settings["states"]),
             actions=Vocabulary.from_json(settings["actions"]),
@@ -194,7 +191,7 @@ class TablePolicy(Policy, Mapping[Any, Any]):
             chances=arrays.get("chances"),
             rewards=settings["rewards"] and Vocabulary.from_json(settings["rewards"]),
             histories=settings["histories"],
-            timeline=Timeline(**timeline),
+            timeline=Timeline.from_json(settings["timeline"]),
             is_unproven=bool(settings["is_unproven"]),
             learnt_from=str(settings["learnt_from"]),
         )

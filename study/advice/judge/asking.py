@@ -11,6 +11,7 @@ from study.advice.judge.covariates import MOST_LEVELS, Covariate
 from study.core.arrays import Floats, Ints, Matrix, Rng, group_sums
 from study.core.errors import InputError
 from study.core.wording import listed
+from study.policies.fitted import FittedPolicy
 from study.policies.policy import Policy
 from study.policies.table import TablePolicy
 from study.readers.logs import Log
@@ -36,10 +37,8 @@ class Advice:
         self.foreign: dict[Any, None] = {}
         self.logged = self._ask(None)
         if not self.logged.nnz:
-            raise InputError(
-                "The policy has advice for no row of the log, whose states are"
-                f" {listed(log.state_names)}."
-            )
+            states = "" if log.is_raw else f", whose states are {listed(log.state_names)}"
+            raise InputError(f"The policy has advice for no row of the log{states}.")
         if (self.logged.indices == log.n_actions).all():
             raise InputError(
                 f"The policy takes {listed(self.foreign)}, but the log's actions are"
@@ -72,7 +71,9 @@ class Advice:
         if isinstance(policy, TablePolicy):
             answer = policy.probabilities(log.rows, log.step if steps is None else steps)
             return self._chances(answer)
-        rows = log.rows.drop(columns=list(log.later_columns))
+        # One of ours that has memory reads the actions of earlier rows.
+        hidden = set(log.later_columns) - set(log.action_columns * isinstance(policy, FittedPolicy))
+        rows = log.rows.drop(columns=list(hidden))
         if steps is not None and log.timeline.first_step is not None:
             rows[log.timeline.step[0]] = log.timeline.first_step + steps
         try:
@@ -103,6 +104,13 @@ class Advice:
         actions[actions == MISSING] = self._log.n_actions
         shape = len(answer), self._log.n_actions + 1
         return sparse.csr_array((chance, (row, actions[column])), shape)
+
+
+def certain(action: Ints, n_actions: int) -> Matrix:
+    """The answer of an `Ask` that takes one action in each row, or none where it is negative."""
+    has_advice = action >= 0
+    layout = action[has_advice], np.append(0, has_advice.cumsum())
+    return sparse.csr_array((np.ones(has_advice.sum()), *layout), (len(action), n_actions))
 
 
 def _is_missing(label: Any) -> bool:

@@ -4,11 +4,13 @@ It is a log-linear model of tables, fitted by iterative proportional fitting. Th
 state's. A covariate's table joins if the actions depend on it beyond chance, and so does that of a
 covariate within each state, or of two covariates together.
 
-Logged probabilities come first. Rows are weighted by their inverse, after which nothing should
-predict the action. The model then only corrects them where they were wrong.
+Logged probabilities come first, or for raw columns those of a regression. Rows are weighted by
+their inverse, after which nothing should predict the action. The model then only corrects them
+where they were wrong.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import combinations
 from math import log as ln
@@ -32,6 +34,8 @@ _SWEEPS = 8
 _STRATUM_RATIO = 3
 """Rows whose fitted probability of an action is within this factor stand in for one another."""
 _N_STRATA = 20
+_LEAST_FITTED = 0.003
+"""An action that a regression finds less likely in a row has no support there."""
 _ALL = slice(None)
 
 
@@ -62,8 +66,12 @@ class Behaviour:
     inverse: For each row, one over the probability of the action that was taken.
     """
 
-    def __init__(self, log: Log, candidates: Sequence[Covariate]) -> None:
-        self._log = log
+    def __init__(self, log: Log, candidates: Sequence[Covariate], fitted: Floats | None) -> None:
+        """`fitted[action, row]` holds a regression's probabilities."""
+        if fitted is not None and log.propensity is None:
+            own = fitted[log.action, np.arange(len(log.action))].astype(float)
+            log = replace(log, propensity=own.clip(_LEAST_FITTED, 1 - _LEAST_FITTED))
+        self._log, self._fitted = log, fitted
         rank = np.argsort(np.argsort(-np.bincount(log.action, minlength=log.n_actions)))
         self.group = np.minimum(rank, MOST_GROUPS - 1).astype(np.int16)
         self.n_groups = int(self.group.max()) + 1
@@ -94,6 +102,8 @@ class Behaviour:
         was_possible = log.propensity is None or (
             (log.propensity[rows] < 1) | (actions == log.action[rows])
         )
+        if self._fitted is not None:
+            is_seen &= self._fitted[actions, rows] >= min(_LEAST_FITTED, 0.05 / log.n_actions)
         return self._is_tried[log.state[rows], actions] & is_seen & was_possible
 
     def _fit(self, tables: list[_Table]) -> None:

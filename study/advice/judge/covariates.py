@@ -31,12 +31,16 @@ class Covariate:
         values: Numbers, with NaN where one is missing, or else the codes of labels.
         may_follow_action: The log does not say whether it was known before the action.
         is_clock: It only ever grows.
+        is_state: It is part of a raw log's state.
+        further: Its values in those observations of a raw log that are no steps.
     """
 
     name: str
     values: Floats | Ints
     may_follow_action: bool = False
     is_clock: bool = False
+    is_state: bool = False
+    further: Floats | Ints | None = None
 
     @property
     def is_number(self) -> bool:
@@ -51,16 +55,19 @@ class Covariate:
     def coarse_bins(self) -> Ints:
         return self._binned(4) if self.is_number else self.bins
 
-    def basis(self) -> tuple[Ints, Floats]:
+    def basis(self, before_further: Ints) -> tuple[Ints, Floats]:
         """A column for each row, and the share of the row that goes to the next column instead.
 
-        Sums of the columns are any function of a label, or any broken line in a number.
+        Sums of the columns are any function of a label, or any broken line in a number. Without
+        `further` values, those of the steps `before_further` stand in.
         """
+        further = self.values[before_further] if self.further is None else self.further
+        values = np.append(self.values, further)
         if not self.is_number:
-            return self.bins, np.zeros(1)
+            return values.astype(np.int16), np.zeros(1)
         knots = self._quantiles(_KNOTS - 1)
-        place = np.interp(self.values, knots, np.arange(len(knots)))
-        place[np.isnan(self.values)] = len(knots)
+        place = np.interp(values, knots, np.arange(len(knots)))
+        place[np.isnan(values)] = len(knots)
         return place.astype(int), place % 1
 
     def _quantiles(self, n_ranges: int) -> Floats:
@@ -77,6 +84,21 @@ class Covariate:
         edges = edges[1 : -1 if is_crowded else None]
         codes = np.where(np.isnan(self.values), len(edges) + 1, np.digitize(self.values, edges))
         return codes.astype(np.int16)
+
+
+@dataclass(frozen=True)
+class RawState:
+    """The state of a log of raw columns.
+
+    Attributes:
+        columns: All that it holds.
+        adjusted: What values are always a function of: some columns, and fitted values.
+        chances: `[action, row]`, a regression's estimate of the behaviour policy.
+    """
+
+    columns: list[Covariate]
+    adjusted: list[Covariate]
+    chances: Floats
 
 
 def has_past(log: Log, lag: int = 1) -> Bools:

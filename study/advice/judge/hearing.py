@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 from math import frexp
 
 import numpy as np
@@ -16,7 +17,7 @@ from study.advice.judge.bounds import (
     switches_decide,
 )
 from study.advice.judge.company import copies_by, ids_of, times_of
-from study.advice.judge.covariates import PAST, PREVIOUS_ACTION, Covariate, covariates_of
+from study.advice.judge.covariates import PAST, PREVIOUS_ACTION, Covariate, RawState, covariates_of
 from study.advice.judge.evidence import Evidence, gather
 from study.advice.judge.margins import FEWEST_ROWS
 from study.advice.judge.markov import markov_test
@@ -46,6 +47,7 @@ class Hearing:
     Args:
         is_randomised: The user says that chance alone chose the actions, given the state.
         sees: What the policy does in each row, if it looks at more than the state.
+        raw: The state, if the log is one of raw columns.
 
     Attributes:
         test: Of whether the state is Markov.
@@ -58,23 +60,24 @@ class Hearing:
         is_randomised: bool,
         seed: int,
         sees: Covariate | None = None,
+        raw: RawState | None = None,
     ) -> None:
         require_count(
             objective.steps or 1, _MOST_STEPS, "steps (for a long run, ask for the average)"
         )
-        n_columns = len(log.unused_columns) + len(log.edges)
+        n_columns = len(log.unused_columns) + len(log.edges) + len(raw.columns if raw else ())
         require_memory(
             len(log.state) * (_BYTES_OF_ROW + _BYTES_OF_CELL * n_columns),
             f"Judging {len(log.state):,} rows with {n_columns:,} further columns",
         )
         self._log = log
         self._objective = objective
-        self._sees = sees
+        self._sees, self._raw = sees, raw
         self._seed = seed
         self._assumption: Assumption = "randomised" if is_randomised else "no hidden confounder"
         if log.propensity is not None and not is_randomised:
             self._assumption = "logged probabilities"
-        self.test = markov_test(log, np.random.default_rng(seed))
+        self.test = None if raw else markov_test(log, np.random.default_rng(seed))
         # The level of the rewards matters only if the number of steps can differ.
         can_differ = log.has_ends or log.duration is not None
         self._level = 0.0 if can_differ else float(np.median(log.reward))
@@ -93,42 +96,48 @@ class Hearing:
 
     def judge(self, asks: Sequence[Ask], fold_of_row: Ints) -> Judgement:
         """`asks` has a policy for each fold, which was not learnt from that fold's rows."""
+        return self.judge_each([asks], fold_of_row)[0]
 
-        def heard(baseline: Baseline) -> Judgement:
-            evidence = gather(baseline, asks, fold_of_row, self._time, self._ids.values())
-            return self._judgement(baseline, evidence)
+    def judge_each(self, policies: Sequence[Sequence[Ask]], fold_of_row: Ints) -> list[Judgement]:
+        """The same for several policies, which share the fits of the behaviour."""
 
-        def without(is_left_out: Callable[[Covariate], bool]) -> Judgement:
+        def heard(baseline: Baseline) -> list[Judgement]:
+            company = fold_of_row, self._time, self._ids.values()
+            return [
+                self._judgement(baseline, gather(baseline, each, *company)) for each in policies
+            ]
+
+        def without(is_left_out: Callable[[Covariate], bool]) -> list[Judgement]:
             return heard(self._baseline([c for c in self._candidates if not is_left_out(c)]))
 
         baseline = self._ready.pop() if self._ready else self._baseline(self._candidates)
-        adjusted = heard(baseline)
+        accounts = [adjusted := heard(baseline)]
         doubtful = [each.name for each in baseline.adjusted if each.may_follow_action]
         del baseline  # A long log has room for only one.
-        found = adjusted
         # An unused column may be a confounder or an effect of the action, so both must hold.
         if doubtful:
-            found = found.allowing_for(without(lambda each: each.may_follow_action))
-        if {*PAST} & {*adjusted.adjusted_for}:
-            blind = without(lambda each: each.name in PAST)
-            found = found.allowing_for(blind)
-            if {*PAST} & {*adjusted.confounders}:
-                found = found.allowing_for(_beyond_trace(adjusted, blind))
+            accounts.append(without(lambda each: each.may_follow_action))
+        if {*PAST} & {*adjusted[0].adjusted_for}:
+            accounts.append(blind := without(lambda each: each.name in PAST))
+            accounts.append([*map(_beyond_trace, adjusted, blind)])
         for name, ids in self._ids.items():
             if (is_copy := copies_by(ids, self._log)) is not None:
                 once = heard(self._baseline(self._candidates, is_copy))
-                found = found.allowing_for(
-                    replace(once, confounders=[f"rows that repeat one {name}"])
-                )
-        if found.reason == "confounder" and not found.confounders:
-            return replace(found, confounders=list(dict.fromkeys(doubtful)))
-        return found
+                cause = [f"rows that repeat one {name}"]
+                accounts.append([replace(each, confounders=cause) for each in once])
+        found = [reduce(Judgement.allowing_for, each) for each in zip(*accounts, strict=True)]
+        return [
+            replace(each, confounders=each.confounders or list(dict.fromkeys(doubtful)))
+            if each.reason == "confounder"
+            else each
+            for each in found
+        ]
 
     def _baseline(self, covariates: list[Covariate], left_out: Bools | None = None) -> Baseline:
         log = self._scaled
         if left_out is not None:
             log = replace(log, successor=np.where(left_out, UNKNOWN, log.successor))
-        return Baseline(log, self._objective, covariates, self._sees, self._seed)
+        return Baseline(log, self._objective, covariates, self._sees, self._raw, self._seed)
 
     def _judgement(self, baseline: Baseline, evidence: Evidence) -> Judgement:
         log, objective, steps = self._log, self._objective, baseline.steps
@@ -137,7 +146,9 @@ class Hearing:
         n_rows = len(log.state)
         is_judged = n_rows >= FEWEST_ROWS
         is_markov = not (self.test and self.test.fails)
-        trusts_model = is_markov and not clear_errors(evidence.delays + evidence.runs, evidence)
+        # A regression's model is never exact, and its error does not shrink as the log grows.
+        trusts_model = is_markov and not self._raw
+        trusts_model = trusts_model and not clear_errors(evidence.delays + evidence.runs, evidence)
         most = np.ptp(np.append(steps.reward, 0)) * evidence.horizon
         low, high = (lower_bound(evidence, sign, trusts_model) for sign in (1, -1))
         low, high = np.clip([low, -high] if is_judged else [-most, most], -most, most)
@@ -200,6 +211,8 @@ class Hearing:
 
 
 def _beyond_trace(adjusted: Judgement, blind: Judgement) -> Judgement:
+    if not {*PAST} & {*adjusted.confounders}:
+        return adjusted
     shift = _BEYOND_TRACE * (adjusted.model_improvement.value - blind.model_improvement.value)
     low, high = adjusted.improvement_at_least + shift, adjusted.improvement_at_most + shift
     return replace(adjusted, improvement_at_least=low, improvement_at_most=high)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from study.advice.judge.asking import Advice
+from study.advice.judge.covariates import RawState
 from study.advice.judge.hearing import Hearing
 from study.advice.judge.readings import agreed, readings_of
 from study.advice.judge.result import Judgement
-from study.core.validation import check_count
 from study.core.wording import counted, listed
 from study.framework.fingerprint import Fingerprint
 from study.planning.objective import Objective
@@ -18,14 +18,19 @@ from study.readers.logs import Log
 
 
 def judge_policy(
-    log: Log, policy: Callable[..., Any], objective: Objective, randomised: bool, seed: int
+    log: Log,
+    policy: Callable[..., Any],
+    objective: Objective,
+    randomised: bool,
+    seed: int,
+    raw: RawState | None,
 ) -> Judgement:
     """The policy must not have been made from this log, which would flatter it."""
-    advice = Advice(policy, log, np.random.default_rng(check_count(seed, "seed", least=0)))
+    advice = Advice(policy, log, np.random.default_rng(seed))
     sees = advice.as_covariate(by_step=objective.steps is not None)
 
     def under(reading: Log) -> Judgement:
-        hearing = Hearing(reading, objective, randomised, seed, sees)
+        hearing = Hearing(reading, objective, randomised, seed, sees, raw)
         return hearing.judge([advice], np.zeros(len(log.state), int))
 
     readings = readings_of(log, objective)
@@ -34,12 +39,9 @@ def judge_policy(
     if advice.foreign:
         notes = [*notes, f"The policy takes actions that the log lacks: {listed(advice.foreign)}."]
     if len(silent := log.state[np.diff(advice.logged.indptr) == 0]):
-        states = listed(log.state_names[state] for state in np.unique(silent))
+        states = "" if raw else f": {listed(log.state_names[s] for s in np.unique(silent))}"
         rows = counted(len(silent), "row")
-        notes = [
-            *notes,
-            f"The policy has no advice for {rows}, so the logger acts there: {states}.",
-        ]
+        notes = [*notes, f"The policy has no advice for {rows}, so the logger acts there{states}."]
     chances = advice.logged
     subject = Fingerprint([log.subject, chances.data, chances.indices, chances.indptr]).digest
     return replace(found, policy=policy, notes=notes, _source=log.name, _subject=subject)

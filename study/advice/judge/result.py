@@ -1,6 +1,6 @@
 """What the judge returns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self
 
 from study.advice.judge import wording
@@ -26,8 +26,8 @@ class Judgement(Answer):
         improvement_at_least, improvement_at_most: Each holds with 95% confidence.
         model_improvement: The whole policy's gain in the fitted model, with such bounds.
         one_step_improvement: The gain of following it at one step, by the episodes' own returns.
-        trusts_model: False if the state failed its test, or the returns depart from the model.
-            The bounds then count only as much of the model's gain as the returns confirm.
+        trusts_model: False for raw columns, if the state failed its test, or if the returns depart
+            from the model. The bounds then count only as much of its gain as the returns confirm.
         is_judged: False if the log is too short. The bounds are then the widest that the logged
             rewards allow.
         markov: Whether the logged state passed the test of being all that matters.
@@ -87,10 +87,15 @@ class Judgement(Answer):
 
     def to_json(self) -> dict[str, Any]:
         """The user's policy is left out."""
-        fields = Answer.to_json(replace(self, policy=None))
+        plain = Answer.to_json(replace(self, policy=None))
         for name in ("model_improvement", "one_step_improvement"):
-            fields[name] = dict(zip(Estimate._fields, fields[name], strict=True))
-        return fields
+            plain[name] = dict(zip(Estimate._fields, plain[name], strict=True))
+        return plain
+
+    @property
+    def judged_fields(self) -> dict[str, Any]:
+        """Its fields as a judgement, from which a fuller answer is made."""
+        return {each.name: getattr(self, each.name) for each in fields(Judgement)}
 
     def allowing_for(self, other: "Judgement") -> Self:
         """With bounds that also hold if the other's assumptions are the true ones."""

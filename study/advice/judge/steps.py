@@ -41,6 +41,7 @@ class Steps:
         cell: Numbers the states, or the pairs of a state and a stage.
         next_cell: That of the following step. It counts for nothing where `discount` is 0.
         next_row: The log's row for the following step, or the step's own if there is none.
+        before_further: The rows that lead to those observations of a raw log that are no steps.
         goes_on: Whether the following step is the next one here.
         discount: The weight of what follows, which is 0 at an end.
         unit: Numbers the things that are independent of one another.
@@ -53,6 +54,7 @@ class Steps:
     cell: Ints
     next_cell: Ints
     next_row: Ints
+    before_further: Ints
     goes_on: Bools
     reward: Floats
     discount: Floats
@@ -86,7 +88,8 @@ class Steps:
             goes_on = goes_on[row] & ~is_last
             is_start = is_start[row] & (stage == 0)
         is_known = successor >= 0
-        next_row = row + goes_on
+        next_row = log.next_observation[row] if log.is_raw else row + goes_on
+        leaves = np.flatnonzero(log.leads_to >= len(log.state))
         goes_on = goes_on & np.roll(is_known, -1) & (successor != end)
         kept = np.flatnonzero(is_known)
         cell, cells = pd.factorize(cell[kept], sort=True)
@@ -117,6 +120,7 @@ class Steps:
             cell=cell.astype(np.int32),
             next_cell=np.maximum(next_cell, 0).astype(np.int32),
             next_row=next_row[kept].astype(np.int32),
+            before_further=leaves[log.leads_to[leaves].argsort()],
             goes_on=goes_on[kept],
             reward=log.reward[row[kept]],
             discount=~is_end * gamma**length,

@@ -52,11 +52,12 @@ class LinearModel:
         self._move, self._moves = move.astype(np.int32), np.divmod(moves, n)
         self._is_clock = np.array([each.is_clock for each in covariates], bool)
         self._clock_row = steps.row if clocks_stand else steps.row + steps.goes_on
-        shape = len(covariates[0].values) if covariates else 0, len(covariates)
+        n_rows = len(covariates[0].values) + len(steps.before_further) if covariates else 0
+        shape = n_rows, len(covariates)
         self._left, self._share = np.empty(shape, np.int16), np.empty(shape, np.float32)
         self._n_columns = 0
         for f, covariate in enumerate(covariates):
-            left, self._share[:, f] = covariate.basis()
+            left, self._share[:, f] = covariate.basis(steps.before_further)
             self._left[:, f] = left + self._n_columns
             self._n_columns += int(left.max()) + 2
         require_memory(

@@ -13,6 +13,7 @@ from study.advice.judge.covariates import (
     PREVIOUS_ACTION,
     STEP,
     Covariate,
+    RawState,
     dependence,
     has_past,
 )
@@ -82,13 +83,16 @@ class Baseline:
         objective: Objective,
         candidates: Sequence[Covariate],
         sees: Covariate | None,
+        raw: RawState | None,
         seed: int,
     ) -> None:
         self.log = log
-        self.behaviour = behaviour = Behaviour(log, [*candidates, *filter(None, [sees])])
+        seen = [*(raw.columns if raw else []), *candidates, *filter(None, [sees])]
+        self.behaviour = behaviour = Behaviour(log, seen, raw and raw.chances)
+        self._always = raw.adjusted if raw else []
         has_past_cause = any(each.name in PAST for each in behaviour.covariates)
         self.persistence = None if has_past_cause else persistence(log, behaviour)
-        steering = behaviour.covariates
+        steering = [each for each in behaviour.covariates if not each.is_state]
         # With a number of steps, a row stands for any stage unless its own step matters.
         may_be_own = covers(log, objective)
         at_own_steps = may_be_own and bool(sees or any(each.name == STEP for each in steering))
@@ -122,16 +126,17 @@ class Baseline:
             features += [
                 Covariate("", behaviour.chances(k)) for k in range(1, min(behaviour.n_groups, 4))
             ]
+        features += [c for c in behaviour.covariates if c.is_state and c not in self._always]
         if features:
             steps = self.steps
             beyond_cuts = float(self.logged.weights @ (steps.discount * ~steps.goes_on))
             clocks_stand = beyond_cuts > _MOST_BEYOND or len(steps.starts.row) < FEWEST_STARTS
-            self._model = LinearModel(steps, features, clocks_stand)
+            self._model = LinearModel(steps, self._always + features, clocks_stand)
             self.logged = self._model.fit(np.ones(len(steps)))
 
     def _lay_out(self, objective: Objective, at_own_steps: bool, seed: int) -> None:
         self.steps = Steps.of(self.log, objective, at_own_steps, np.random.default_rng(seed))
-        self._model = LinearModel(self.steps, [], clocks_stand=True)
+        self._model = LinearModel(self.steps, self._always, clocks_stand=True)
         self.logged = self._model.fit(np.ones(len(self.steps)))
         self.returns = self._returns()
 

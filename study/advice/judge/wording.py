@@ -91,7 +91,8 @@ def _estimates(found: Judgement) -> str:
     )
     if found.trusts_model:
         return text
-    doubt = "The state is not Markov" if found.markov == "failed" else "The two disagree"
+    doubts = {"failed": "The state is not Markov", "passed": "The two disagree"}
+    doubt = doubts.get(found.markov, "The model may be wrong")
     return f"{text} {doubt}, so the bounds count only what the returns confirm."
 
 

@@ -4,14 +4,16 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 
 from study.advice.candidates import candidate_discounts
+from study.advice.judge.asking import certain
 from study.advice.judge.weighing import Ask
-from study.advice.logs.choosing import NO_ADVICE, Choice, Progress, choose
+from study.advice.logs.candidates import Candidates
+from study.advice.logs.choosing import Choice, Progress, choose
 from study.advice.logs.estimate import EmpiricalModel, Task
 from study.advice.logs.folds import ALL_FOLDS, Folds
 from study.advice.logs.memory import bytes_needed
+from study.advice.logs.tabular import HeldOut, TableLearner
 from study.advice.logs.tails import closed_classes
 from study.core.arrays import Bools, Floats, Ints, Matrix, Rng
 from study.core.errors import InputError
@@ -30,14 +32,16 @@ class Findings:
     policy: `[stage, s]`. Where planning has nothing to go on, the most logged action.
     held_out: For each fold, the policy that was found in the same way without it.
     gammas: The planning discounts that were compared. The last is the objective's.
+    gamma: The best of them.
     unit: What the gains of `choice` are multiplied by, to be in the units of the objective.
     """
 
     folds: Folds
-    choice: Choice
+    choice: Choice[Candidates, HeldOut]
     policy: Ints
     held_out: list[Ask]
     gammas: Floats
+    gamma: float
     unit: float
 
 
@@ -62,28 +66,28 @@ def find(
     if objective.kind == "total":
         _check_total(log, folds, task)
     gammas = _gammas(objective)
-    choice = choose(folds, task, np.append(gammas[:-1] ** shortest, task.discount), progress)
+    learner = TableLearner(folds, task, np.append(gammas[:-1] ** shortest, task.discount))
+    choice = choose(learner, progress)
 
     most_logged = np.where(allowed, folds.samples, -1).argmax(axis=1)
     planned = choice.whole.policies[choice.method]
     asks: dict[bytes, Ask] = {}
-    for each in choice.held_out:
+    policies = [each.policy for each in choice.held_out]
+    for each in policies:
         asks.setdefault(each.tobytes(), partial(_chances, each, log))
     return Findings(
         folds=folds,
         choice=choice,
         policy=np.where(choice.whole.estimate.is_known, planned, most_logged),
-        held_out=[asks[each.tobytes()] for each in choice.held_out],
+        held_out=[asks[each.tobytes()] for each in policies],
         gammas=gammas,
+        gamma=float(gammas[learner.best_discount(choice.whole)]),
         unit=(1 - task.discount if objective.average else 1.0) * folds.scale,
     )
 
 
 def _chances(policy: Ints, log: Log, rows: Ints, stages: Ints | None) -> Matrix:
-    action = policy[0 if stages is None else stages, log.state[rows]]
-    has_advice = action != NO_ADVICE
-    layout = action[has_advice], np.append(0, has_advice.cumsum())
-    return sparse.csr_array((np.ones(has_advice.sum()), *layout), (len(rows), log.n_actions))
+    return certain(policy[0 if stages is None else stages, log.state[rows]], log.n_actions)
 
 
 def _gammas(objective: Objective) -> Floats:

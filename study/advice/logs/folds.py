@@ -27,7 +27,7 @@ class Folds:
 
     def __init__(self, log: Log, gamma: float, balance: Floats | None, rng: Rng) -> None:
         S = log.n_states
-        self.of_row = _fold_of_rows(log, rng)
+        self.of_row = deal(log.independent_units, N_FOLDS, rng)
         first_states = log.state[log.step == 0]
         self.start = np.bincount(first_states, minlength=S) / len(first_states)
         rows = np.flatnonzero(log.successor != UNKNOWN)
@@ -83,10 +83,8 @@ class Folds:
         return Tally(self._pair, self._successor, count, residual, square, self._base)[count > 0]
 
 
-def _fold_of_rows(log: Log, rng: Rng) -> Ints:
-    """Units are dealt out at random. One that alone would overfill a fold is cut first."""
-    n_rows = len(log.state)
-    unit = log.independent_units
-    place = np.arange(n_rows) - unit.searchsorted(unit)
-    piece = np.cumsum(place % ceil(n_rows / N_FOLDS) == 0) - 1
-    return (rng.permutation(piece[-1] + 1) % N_FOLDS)[piece]
+def deal(unit: Ints, n_folds: int, rng: Rng) -> Ints:
+    """Each row's fold. Units are dealt out at random, and one that would overfill a fold is cut."""
+    place = np.arange(len(unit)) - unit.searchsorted(unit)
+    piece = np.cumsum(place % ceil(len(unit) / n_folds) == 0) - 1
+    return (rng.permutation(piece[-1] + 1) % n_folds)[piece]

@@ -18,7 +18,7 @@ _SLIGHT_WORTH = 0.01
 """A pair worth less than this share of the first is not listed."""
 
 
-def _vocabularies(log: Log) -> tuple[Vocabulary, Vocabulary]:
+def vocabularies(log: Log) -> tuple[Vocabulary, Vocabulary]:
     def vocabulary(columns: tuple[str, ...], labels: list[Any]) -> Vocabulary:
         return Vocabulary(columns, labels, {c: log.edges[c] for c in columns if c in log.edges})
 
@@ -38,7 +38,7 @@ def named_policy(
     """The states of `log` are histories of the `given` log's states, with these `slots`."""
     logged = _logged_states(findings)
     return TablePolicy(
-        *_vocabularies(given),
+        *vocabularies(given),
         situations=slots[logged],
         choice=findings.policy[:, logged],
         by_step=by_step,
@@ -87,7 +87,7 @@ def pairs_to_log(log: Log, findings: Findings, rounding: float) -> pd.DataFrame:
 
 def _pair_table(log: Log, findings: Findings, pairs: Ints) -> pd.DataFrame:
     state, action = np.divmod(pairs, log.n_actions)
-    states, actions = _vocabularies(log)
+    states, actions = vocabularies(log)
     return pd.DataFrame(
         {
             "state": states.named(state),

@@ -3,17 +3,21 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
+from study.advice.fitted.findings import RawLog
 from study.advice.judge.judging import judge_policy
 from study.advice.judge.result import Judgement
 from study.advice.logs.recommend import recommend_discount
+from study.advice.logs.result import FittedRecommendation
 from study.core.errors import InputError
+from study.core.validation import check_count
 from study.planning.objective import Objective
 from study.policies.policy import Policy, load_policy
+from study.policies.rules import RulePolicy
 from study.policies.tables import read_table_policy
 from study.readers.logs import Log
 
@@ -24,10 +28,14 @@ def judge_own(
     log: Log, given: Any, objective: Objective, randomised: bool, encoding: str | None, seed: int
 ) -> Judgement:
     """A log flatters the policy that was learnt from it, so that one is judged on other folds."""
+    check_count(seed, "seed", least=0)
     policy = _policy(given, log, objective, encoding)
     if not isinstance(policy, Policy) or policy.learnt_from != log.origin:
-        return judge_policy(log, policy, objective, randomised, seed)
-    found = recommend_discount(log, objective, seed, randomised=randomised)
+        raw = RawLog(log, objective, seed).state() if log.is_raw else None
+        return judge_policy(log, policy, objective, randomised, seed, raw)
+    found: Judgement = recommend_discount(log, objective, seed, randomised=randomised)
+    if isinstance(policy, RulePolicy) and isinstance(found, FittedRecommendation):
+        found = found.rules_judgement
     ours, theirs = (each(log.rows).astype(str) for each in (found.policy, policy))
     if not ours.equals(theirs):
         raise InputError(
@@ -35,7 +43,7 @@ def judge_own(
             " another log, or go by the verdict that recommend gave."
         )
     note = "The policy came from this log, so it was judged on episodes that did not choose it."
-    judged = Judgement(**{each.name: getattr(found, each.name) for each in fields(Judgement)})
+    judged = Judgement(**found.judged_fields)
     return replace(judged, notes=[*found.notes, note], _subject=f"{log.subject} {log.origin}")
 
 

@@ -1,35 +1,21 @@
 """From a log to a decision."""
 
-from collections.abc import Callable
-from dataclasses import fields, replace
-from functools import cache
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from study.advice.judge.hearing import Hearing
-from study.advice.judge.markov import markov_test, one_step_longer
+from study.advice.fitted.recommending import from_raw_columns
+from study.advice.fitted.regressors import checked_regressor
 from study.advice.judge.readings import agreed, readings_of
-from study.advice.judge.result import Judgement
-from study.advice.logs import naming
 from study.advice.logs.choosing import Progress
-from study.advice.logs.findings import Findings, find
-from study.advice.logs.folds import ALL_FOLDS
+from study.advice.logs.from_table import from_table
 from study.advice.logs.reading import read_for
+from study.advice.logs.request import Request
 from study.advice.logs.result import Recommendation
-from study.core.arrays import Ints
 from study.core.validation import check_count
-from study.core.wording import listed
 from study.planning.objective import Objective
-from study.readers.logs import Log
 from study.readers.side_tables import read_allowed
-
-LONGEST_MEMORY = 3
-_SLIGHT_SHARE = 0.03
-"""A policy of histories that differs in fewer rows is the same policy, in a more trusting model."""
-_ROWS_OF_HISTORY = 50
-"""Any test passes once histories are rare enough. So the median row must have this many alike."""
 
 
 def recommend_discount(
@@ -42,6 +28,7 @@ def recommend_discount(
     rewards: Any = None,
     allowed: Any = None,
     randomised: bool = False,
+    regressor: Any = None,
     encoding: str | None = None,
     progress: Progress | None = None,
     **reading: Any,
@@ -56,6 +43,7 @@ def recommend_discount(
         rewards: Known rewards of pairs, which replace the logged ones.
         allowed: The actions that the policy may take in each state.
         randomised: Chance alone chose the logged actions, given the state.
+        regressor: For raw columns, a scikit-learn regressor to plan with.
         encoding: That of the text files, such as "cp1251". By default it is detected.
         progress: Is called with the parts of the work that are done, and with their number.
         reading: Options of `read_log`, such as `columns`, `bins` and `endings`.
@@ -73,121 +61,22 @@ def recommend_discount(
         allowed = np.ones((log.n_states, log.n_actions), bool)
     else:
         allowed = read_allowed(allowed, log, encoding)
-    check_count(seed, "seed", least=0)
-
-    advised: dict[int, Ints] = {}
-
-    @cache
-    def hearing(reading: Log, memory: int) -> Hearing:
-        return Hearing(_remembering(reading, memory)[0], objective, randomised, seed)
-
-    def learn(reading: Log, memory: int) -> tuple[Recommendation, Callable[[Log], Judgement]]:
-        histories, slots = _remembering(reading, memory)
-        rng = np.random.default_rng(seed).spawn(1)[0]
-        tell = progress or (lambda done, total: None)
-        balance = hearing(reading, memory).balance()
-        findings = find(histories, objective, allowed[slots[:, -1]], balance, rng, tell)
-
-        advised[memory] = findings.policy[0, histories.state]
-
-        def under(other: Log) -> Judgement:
-            return hearing(other, memory).judge(findings.held_out, findings.folds.of_row)
-
-        return _recommendation(reading, histories, slots, findings, under(reading)), under
-
-    def best(reading: Log) -> tuple[Recommendation, Callable[[Log], Judgement]]:
-        found, under = learn(reading, 1)
-        test = hearing(reading, 1).test
-        # Try histories only after a clear failure, because a false alarm also vanishes with them.
-        # They would only hide a confounder, whose traces they hold.
-        is_worth_trying = test and test.fails_beyond_doubt and not found.confounders
-        if is_worth_trying and (memory := _shortest_memory(reading, seed)):
-            longer, under_longer = learn(reading, memory)
-            uses_memory = np.mean(advised[memory] != advised[1]) > _SLIGHT_SHARE
-            if (
-                uses_memory
-                and longer.verdict == "better"
-                and longer.improvement > found.improvement
-            ):
-                return replace(longer, markov="failed"), under_longer
-            note = f"The last {memory} states together pass the test, but show no further gain."
-            found = replace(found, notes=[*found.notes, note])
-        return found, under
-
     readings = readings_of(log, objective)
-    found = agreed(readings, map(best, readings))
+    request = Request(
+        readings=readings,
+        objective=objective,
+        allowed=allowed,
+        is_randomised=randomised,
+        regressor=checked_regressor(regressor),
+        seed=check_count(seed, "seed", least=0),
+        progress=progress or (lambda done, total: None),
+    )
+    learn = from_raw_columns if log.is_raw else from_table
+    found = agreed(readings, (learn(reading, request) for reading in readings))
+    is_idle = regressor is not None and not log.is_raw
     return replace(
         found,
         policy=replace(found.policy, is_unproven=found.verdict != "better"),
-        dead_ends=log.dead_ends,
+        notes=found.notes + ["The states repeat, so no regressor was needed."] * is_idle,
         _subject=log.subject,
     )
-
-
-def _remembering(log: Log, memory: int) -> tuple[Log, Ints]:
-    """The log whose states are the last so many, and the slots of each such history."""
-    histories, slots = log, np.arange(log.n_states)[:, None]
-    for _ in range(memory - 1):
-        histories, slots = one_step_longer(histories, slots, log)
-    return histories, slots
-
-
-def _shortest_memory(log: Log, seed: int) -> int | None:
-    """The length of the shortest histories that pass the test."""
-    for memory in range(2, LONGEST_MEMORY + 1):
-        histories, _ = _remembering(log, memory)
-        _, place, alike = np.unique(histories.pair, return_inverse=True, return_counts=True)
-        if np.median(alike[place]) < _ROWS_OF_HISTORY:
-            return None
-        test = markov_test(histories, np.random.default_rng(seed))
-        if test and test.passes_amply:
-            return memory
-    return None
-
-
-def _recommendation(
-    given: Log, log: Log, slots: Ints, findings: Findings, judgement: Judgement
-) -> Recommendation:
-    """The states of `log` are histories of the `given` log's states, with these `slots`."""
-    policy = naming.named_policy(given, log, slots, findings, judgement.steps is not None)
-    choice = findings.choice
-    unit = findings.unit
-    gain = unit * choice.gamma_gain.mean
-    margin = unit * choice.gamma_gain.margin
-    gamma = float(findings.gammas[choice.gamma_index])
-    methods = [(name, unit * g.mean, unit * g.at_least) for name, g in choice.methods.items()]
-    lacking = naming.lacking_pairs(log, findings, choice.whole.estimate.task.allowed)
-    notes = [*log.notes, *_assumptions(log, findings)]
-    judged = replace(judgement, policy=policy, notes=notes, _source=given.name)
-    found = Recommendation(
-        **{each.name: getattr(judged, each.name) for each in fields(judged)},
-        memory=policy.memory,
-        method=choice.method,
-        methods=pd.DataFrame(methods, columns=["method", "improvement", "at_least"]),
-        policy_table=naming.policy_table(policy, findings),
-        gamma=gamma,
-        gain=gain,
-        gain_interval=(gain - margin, gain + margin),
-        shorter_horizon_helps=gamma < judged.discount and gain - margin > judged._rounding,
-        candidates=pd.DataFrame({"gamma": findings.gammas, "gain": unit * choice.gamma_gains}),
-        lacking=lacking,
-        n_lacking=len(lacking),
-        log_next=naming.pairs_to_log(log, findings, judged._rounding),
-        dead_ends=[],
-        n_changed_states=naming.n_changed_states(findings),
-    )
-    is_sound = found.is_judged and found.has_sound_model
-    return found if is_sound else replace(found, shorter_horizon_helps=False)
-
-
-def _assumptions(log: Log, findings: Findings) -> list[str]:
-    notes = []
-    folds = findings.folds
-    planned_on = findings.choice.whole.estimate.samples
-    if n_cut := round(folds.tally(ALL_FOLDS).count.sum() - planned_on.sum()):
-        notes.append(f"Rows that lead to where the log breaks off were left out ({n_cut:,}).")
-    support = folds.samples[np.arange(log.n_states), findings.policy[0]]
-    if len(untried := np.flatnonzero((support == 0) & folds.samples.any(axis=1))):
-        names = listed(log.state_names[state] for state in untried)
-        notes.append(f"Where no allowed action was ever tried, the action is a guess: {names}.")
-    return notes

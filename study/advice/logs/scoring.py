@@ -19,6 +19,7 @@ from study.advice.logs.tally import Tally
 from study.core.arrays import Floats, Ints
 from study.core.estimates import CONFIDENCE
 
+TWO_SIDED = 0.975
 _OVERLAP = 2
 """A fold's luck both chooses the other folds' policies and judges them. That can double the
 variance of the sum, and does where all actions are alike."""
@@ -40,6 +41,7 @@ class Score:
         weight: Of one row, summed over the stages.
         noise: The deviation of one weighted row, with the weight's sign.
         surprise: The largest |δ| of any transition.
+        misfit: The squared error of the method's predictions, where methods differ in those.
     """
 
     gain: float
@@ -47,6 +49,7 @@ class Score:
     weight: Floats
     noise: Floats
     surprise: float
+    misfit: float = 0.0
 
     def __sub__(self, other: "Score") -> "Score":
         """Two policies on one fold. The rows that they share cancel."""

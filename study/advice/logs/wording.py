@@ -12,9 +12,10 @@ from study.core.wording import amount, counted, listed
 from study.discounts.results import show_discount
 
 if TYPE_CHECKING:
-    from study.advice.logs.result import Recommendation
+    from study.advice.logs.result import FittedRecommendation, Recommendation, TableRecommendation
 
 _LISTED_STATES = 12
+_SLIGHT_SHARE = 0.02
 
 
 def decision(found: Recommendation) -> str:
@@ -22,12 +23,57 @@ def decision(found: Recommendation) -> str:
     return " ".join(wording.decision(found, name))
 
 
-def details(found: Recommendation) -> list[str]:
+def table_details(found: TableRecommendation) -> list[str]:
     parts = _policy, wording.grounds, _memory, _discount, _next_data, wording.notes
     return [paragraph for part in parts for paragraph in part(found)]
 
 
-def _policy(found: Recommendation) -> Iterator[str]:
+def fitted_details(found: FittedRecommendation) -> list[str]:
+    parts = _rules, _columns, wording.grounds, _horizon, wording.notes
+    return [paragraph for part in parts for paragraph in part(found)]
+
+
+def _rules(found: FittedRecommendation) -> Iterator[str]:
+    rules, judged = found.rules.sentences, found.rules_judgement
+    title = "The policy" if found.verdict == "better" else "The unproven guess"
+    if not rules:
+        yield f"{title} has no simple rule that stands out."
+        return
+    yield f"{title} comes close to these rules, of which the first that holds decides:"
+    yield from (f"{i}. {rule}" for i, rule in enumerate(rules, 1))
+    rest = "Where none holds, act as now. " if found.rules.rules[-1].conditions else ""
+    share = "" if found.rules_share is None else f" keep {found.rules_share:.0%} of its gain, and"
+    verdict = {"better": "are better", "worse": "are worse", "unproven": "are not proven better"}
+    yield (
+        f"{rest}On their own the rules{share} {verdict[judged.verdict]} than current practice:"
+        f" they gain {amount(judged.improvement)}, and at least"
+        f" {amount(judged.improvement_at_least)}."
+    )
+
+
+def _columns(found: FittedRecommendation) -> Iterator[str]:
+    main = found.importance[found.importance.share > _SLIGHT_SHARE]
+    if len(main):
+        yield f"The columns that matter most, in order: {listed(main.column, 8)}."
+    rows = "" if found.memory == 1 else f", in an episode's last {found.memory} rows"
+    yield (
+        f"It needs {listed(found.policy.columns, 30)}{rows}. Each must be known before the action."
+    )
+
+
+def _horizon(found: FittedRecommendation) -> Iterator[str]:
+    if found.gamma == found.discount:
+        yield "It plans for the objective itself: no shorter horizon did clearly better."
+    else:
+        low, high = found.gain_interval
+        yield (
+            f"It plans with {found.method}, or a discount of {amount(found.gamma)}. That gains"
+            f" {amount(found.gain)} over planning for the objective (95% interval {amount(low)} to"
+            f" {amount(high)})."
+        )
+
+
+def _policy(found: TableRecommendation) -> Iterator[str]:
     title = "Policy" if found.verdict == "better" else "Unproven guess"
     when = " at the first step" if found.steps else ""
     choices = (f"{action} in {state}" for state, action in found.policy.to_dict().items())
@@ -38,7 +84,7 @@ def _policy(found: Recommendation) -> Iterator[str]:
     )
 
 
-def _memory(found: Recommendation) -> Iterator[str]:
+def _memory(found: TableRecommendation) -> Iterator[str]:
     if found.memory > 1:
         yield (
             f"The state alone is not Markov, but the last {found.memory} states with the actions"
@@ -46,7 +92,7 @@ def _memory(found: Recommendation) -> Iterator[str]:
         )
 
 
-def _discount(found: Recommendation) -> Iterator[str]:
+def _discount(found: TableRecommendation) -> Iterator[str]:
     if not found.has_sound_model:
         return
     if found.gamma == found.discount:
@@ -63,7 +109,7 @@ def _discount(found: Recommendation) -> Iterator[str]:
         yield f"{advice} This log does not prove that a shorter horizon alone helps."
 
 
-def _next_data(found: Recommendation) -> Iterator[str]:
+def _next_data(found: TableRecommendation) -> Iterator[str]:
     if len(found.log_next) and found.has_sound_model:
         advice = f"Most worth logging next: {_pairs(found.log_next)}."
         if (found.log_next.samples == 0).any():

@@ -29,8 +29,8 @@ _DATE = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3})[-
 _CLOCK = re.compile(r"(.*[\W_])?(date|datetime|timestamp|at)", re.IGNORECASE)
 _LEAST_DATE = 20_000
 """A date as a number counts days, as in spreadsheets, or seconds, or is written as 20250131."""
-_MANY_OTHERS, _SOME_OTHERS = 10, 3
-"""Beside so many usable columns a `state` is in doubt: always, and if it behaves like a region."""
+_SOME_OTHERS = 3
+"""Beside so many usable columns, a `state` that looks like a region is in doubt."""
 
 
 def with_state(sheet: Sheet, chosen: Chosen) -> Sheet:
@@ -159,19 +159,14 @@ def ask_about_state(sheet: Sheet, unused: tuple[str, ...]) -> None:
     if len(unused) < _SOME_OTHERS or sheet.keys("state") != ["state"] or sheet.has("next_state"):
         return
     name, first = sheet.headers["state"], sheet.frame.iloc[:_INSPECTED_ROWS]
-    labels = first["state"].astype(str)
-    by_episode = labels.groupby([first[key].astype(str) for key in sheet.keys("episode")] or labels)
-    is_fixed = sheet.has("episode") and by_episode.size().max() > 1 == by_episode.nunique().max()
     is_letter = bare(name) == "s" and bare(sheet.names("action")[0]) != "a"
-    is_odd = is_fixed or is_letter or labels.str.fullmatch("[A-Z]{2}").all()
-    fewest = _SOME_OTHERS if is_odd else _MANY_OTHERS
-    if len(unused) < fewest:
+    if not (is_letter or first["state"].astype(str).str.fullmatch("[A-Z]{2}").all()):
         return
     raw = sheet.raw.loc[first.index].rename(columns=lambda each: str(each).strip())
     raw = raw.loc[:, ~raw.columns.duplicated()]
     others = replace(sheet, frame=raw, headers={each: each for each in raw}, notes=[])
     usable = [each for each in unused[:MAX_RAW_COLUMNS] if _is_usable(others, each)]
-    if len(usable) >= fewest:
+    if len(usable) >= _SOME_OTHERS:
         raise InputError(
             f"The column {name} may be the whole state, or one column beside {listed(usable)}. If "
             f"a policy should go by it alone, give --column state={name}. To take every column, "

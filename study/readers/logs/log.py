@@ -32,6 +32,11 @@ class Timeline:
     ends: tuple[str, ...] = ("terminated", "truncated", "done")
     first_step: int | None = 0
 
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Timeline":
+        columns = (tuple(stored[name]) for name in ("episode", "step", "ends"))
+        return cls(*columns, first_step=stored["first_step"])  # type: ignore[misc]
+
 
 @dataclass(frozen=True, eq=False)
 class Log:
