@@ -19,7 +19,7 @@ PARTS = (
     "pomdp",
     "tradeoff",
 )
-SLOW_PARTS = ("tune", "rare_losses")
+SLOW_PARTS = ("tune", "rare_losses", "raw_logs")
 """These run only when named."""
 
 if __name__ == "__main__":

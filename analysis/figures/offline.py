@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from analysis.run import Run
 from analysis.style import GUIDE, panel, series_style
-from analysis.summaries.offline import METHODS, summarise
+from analysis.summaries.offline import summarise
 from study.core.estimates import Estimate
 
 _DODGE = 0.045
@@ -15,9 +15,10 @@ _DODGE = 0.045
 @panel
 def shares(run: Run, ax: Axes, world: str, worst: bool = False) -> None:
     """The mean with its interval, or the mean of the worst tenth of the logs."""
-    cells = summarise(run).where("world", world).cells()
-    for index, method in enumerate(METHODS):
-        x = np.arange(len(cells)) + _DODGE * (index - len(METHODS) // 2)
+    part = summarise(run).where("world", world)
+    cells = part.cells()
+    for index, method in enumerate(part.methods):
+        x = np.arange(len(cells)) + _DODGE * (index - len(part.methods) // 2)
         style = series_style(index)
         style.update(label=method, lw=2.2 if index == 0 else 0.9)
         if worst:

@@ -13,9 +13,7 @@ from analysis.run import Run
 from analysis.statistics import mean, proportion
 from analysis.summaries.offline import (
     GROUPS,
-    METHODS,
     OURS,
-    RIVALS,
     TRAP_GROUPS,
     OfflineSummary,
     summarise,
@@ -23,7 +21,10 @@ from analysis.summaries.offline import (
 from study.core.estimates import Estimate
 
 _HIDDEN = "hidden-state"
-_NO_CHOICE = "no-choice"
+_NO_CHOICE = {
+    "no-choice": "Where all actions are alike",
+    "idle-orders": "Where no action matters in a log of raw columns",
+}
 _ERROR_RATE = 0.05
 _RULED_OUT = 0.1
 """A rate of errors passes if its interval reaches down to the stated rate, and not up to this."""
@@ -43,6 +44,12 @@ def page(run: Run) -> Page:
             "A policy's share of the possible gain is 0 for the policy that made the log, and 1 for"
             " the optimal one. It is computed in the true model, from its start."
             " recommend-if-better keeps the logging policy unless the verdict is “better”."
+        )
+    if (features := summary.where("group", "features")).worlds:
+        opening.append(
+            "The logs of a feature world have raw columns. Policies are scored by simulation, a"
+            " share of 1 is that of a rule tuned on the simulator, and boosted stands for the"
+            f" plug-in policy. These worlds have {features.n_repeats:,} of the repeats."
         )
     if (traps := summary.where("group", *TRAP_GROUPS)).worlds:
         blocks.append(_trap_table(traps))
@@ -66,9 +73,10 @@ def claims(run: Run) -> list[Claim]:
             _does_no_harm(group, part),
             _bound_holds(_named(group), part),
         ]
-    if _NO_CHOICE in summary.worlds:
-        found.append(_claims_no_false_gain(summary.where("world", _NO_CHOICE)))
-    others = summary.where("group", *GROUPS, "control")
+    for world, setting in _NO_CHOICE.items():
+        if world in summary.worlds:
+            found.append(_claims_no_false_gain(setting, summary.where("world", world)))
+    others = summary.where("group", "design", "held-out", "own", "control")
     return [*found, *_trap_claims(summary), *_markov_claims(others)]
 
 
@@ -79,7 +87,7 @@ def _groups(summary: OfflineSummary) -> dict[str, OfflineSummary]:
 
 
 def _best_rival(part: OfflineSummary) -> str:
-    return max(RIVALS, key=lambda rival: part.shares[rival].mean())
+    return max(part.rivals, key=lambda rival: part.shares[rival].mean())
 
 
 def _headline(group: str, part: OfflineSummary) -> str:
@@ -93,12 +101,12 @@ def _headline(group: str, part: OfflineSummary) -> str:
 
 def _largest_shortfall(part: OfflineSummary) -> str:
     means = {key: cell.shares.mean() for key, cell in part.cells().items()}
-    gaps = {key: shares[list(RIVALS)].max() - shares[OURS] for key, shares in means.items()}
+    gaps = {key: shares[list(part.rivals)].max() - shares[OURS] for key, shares in means.items()}
     world, size = max(gaps, key=lambda key: np.nan_to_num(gaps[key]))
     if not round(gaps[world, size], 2) > 0:
         return ""
     shares = means[world, size]
-    rival = shares[list(RIVALS)].idxmax()
+    rival = shares[list(part.rivals)].idxmax()
     return (
         f" recommend is furthest behind in {world} with {size:,} episodes, where it gets"
         f" {shares[OURS]:z.2f} and {rival} gets {shares[rival]:z.2f}."
@@ -124,7 +132,7 @@ def _own_setting(run: Run) -> str:
 
 def _beats_rivals(group: str, part: OfflineSummary) -> Claim:
     def leads(method: str) -> Estimate:
-        gaps = (part.shares[method] - part.shares[rival] for rival in RIVALS)
+        gaps = (part.shares[method] - part.shares[rival] for rival in part.rivals)
         return Estimate.stack(mean(part.by_repeat(gap)) for gap in gaps)
 
     ours = leads(OURS)
@@ -133,12 +141,12 @@ def _beats_rivals(group: str, part: OfflineSummary) -> Claim:
     return Claim(
         f"On {_named(group)}, recommend gains more than each rival, on average over all cells.",
         "Its lead is "
-        + ", ".join(f"{ours.at(i):.3f} over {rival}" for i, rival in enumerate(RIVALS))
+        + ", ".join(f"{ours.at(i):.3f} over {rival}" for i, rival in enumerate(part.rivals))
         + ".",
         all_positive(ours),
         Control(
             _RANDOM,
-            f"Its lead over {RIVALS[closest]} is {control.at(closest):.2f}.",
+            f"Its lead over {part.rivals[closest]} is {control.at(closest):.2f}.",
             all_positive(control),
         ),
         margin="a lead above 0",
@@ -244,11 +252,11 @@ def _rate_finding(flags: pd.Series, words: str, test: Callable[[Estimate], Outco
     return Finding(measured, test(rate), len(flags), rate, is_bounded=True)
 
 
-def _claims_no_false_gain(part: OfflineSummary) -> Claim:
+def _claims_no_false_gain(setting: str, part: OfflineSummary) -> Claim:
     ours = _rate_finding(part.logs["verdict"] == "better", "It is in {rate:.1%}.", _is_rare)
     control = _rate_finding(part.logs["promises_gain"], "It shows a gain in {rate:.1%}.", _is_rare)
     return ours.as_claim(
-        "Where all actions are alike, the verdict is “better” in at most 5% of logs.",
+        f"{setting}, the verdict is “better” in at most 5% of logs.",
         _RATE_MARGIN,
         control.as_control("The plug-in policy's own model"),
     )
@@ -281,18 +289,22 @@ def _markov_claims(summary: OfflineSummary) -> Iterator[Claim]:
 
 def _comparison(run: Run, group: str, part: OfflineSummary) -> list[Plot | Table]:
     name = GROUPS[group].capitalize()
-    columns = 2 if len(part.worlds) == 4 else 3
+    columns = 2 if len(part.worlds) in (2, 4) else 3
     rows = [
         [
             world,
             f"{size:,}",
-            *(f"{cell.mean_share(m).value:z.2f} ({cell.worst_share(m):z.2f})" for m in METHODS),
+            *(
+                f"{cell.mean_share(m).value:z.2f} ({cell.worst_share(m):z.2f})"
+                for m in part.methods
+            ),
         ]
         for (world, size), cell in part.cells().items()
     ]
     origin = {
         "design": "recommend was designed on these worlds, so they flatter it.",
         "held-out": "recommend was not designed on these worlds.",
+        "features": "recommend was not designed on these worlds. A tuned rule gets 1.",
         "own": "",
     }[group]
     return [
@@ -313,7 +325,7 @@ def _comparison(run: Run, group: str, part: OfflineSummary) -> list[Plot | Table
         Table(
             f"{name}: shares",
             "The mean, and in brackets the mean of the worst 10% of logs.",
-            ["World", "Episodes", *METHODS],
+            ["World", "Episodes", *part.methods],
             rows,
         ),
     ]
@@ -365,8 +377,8 @@ def _verdict_table(summary: OfflineSummary) -> Table:
     return Table(
         "What recommend said",
         "A refused log is untested, has no bound, and counts as keeping the logging policy. A"
-        " policy with memory is not scored, so its log is left out of our share and of the bound's"
-        " rate.",
+        " policy with memory is scored only in worlds with raw columns. Elsewhere its log is left"
+        " out of our share and of the bound's rate.",
         [
             *("World", "Episodes", "Steps", "“Better”", "“Worse”", "Bound holds"),
             *("Markov test failed", "Untested", "Refused", "With memory"),

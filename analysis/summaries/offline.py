@@ -13,8 +13,13 @@ from study.core.estimates import Estimate
 
 OURS = "recommend"
 RIVALS = ("plug-in", "spibb", "penalty", "borrow", "usual")
-METHODS = (OURS, "recommend-if-better", *RIVALS)
-GROUPS = {"design": "design worlds", "held-out": "held-out worlds", "own": "your model"}
+FEATURE_RIVALS = ("boosted", "kernel")
+GROUPS = {
+    "design": "design worlds",
+    "held-out": "held-out worlds",
+    "features": "feature worlds",
+    "own": "your model",
+}
 """The groups in which methods are compared, each apart from the others."""
 TRAP_GROUPS = ("trap", "twin")
 """The groups in which only the verdict is examined."""
@@ -46,6 +51,15 @@ class OfflineSummary:
     @property
     def worlds(self) -> list[str]:
         return list(self.logs["world"].unique())
+
+    @property
+    def rivals(self) -> tuple[str, ...]:
+        """Of one group."""
+        return FEATURE_RIVALS if (self.logs["group"] == "features").all() else RIVALS
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        return OURS, "recommend-if-better", *self.rivals
 
     @property
     def n_repeats(self) -> int:
@@ -83,12 +97,15 @@ def summarise(run: Run) -> OfflineSummary:
     def holds(bound: pd.Series, true: pd.Series) -> pd.Series:
         return (bound <= true + rounding).astype(float).where(bound.notna() & true.notna())
 
+    # On raw columns, boosted fitted Q iteration is the plain planner that trusts its own fit.
+    planners = improvement.reindex(columns=["plug-in", "boosted"])
+    plug_in = planners["plug-in"].fillna(planners["boosted"])
     logs["improvement"] = improvement[OURS]
     logs["holds"] = holds(logs["improvement_at_least"], improvement[OURS])
-    logs["promise_holds"] = holds(logs["plug_in_promise"], improvement["plug-in"])
+    logs["promise_holds"] = holds(logs["plug_in_promise"], plug_in)
     logs["promises_gain"] = logs["plug_in_promise"] > rounding
-    logs["plug_in_improvement"] = improvement["plug-in"]
-    logs["promises_falsely"] = logs["promises_gain"] & (improvement["plug-in"] <= 0)
+    logs["plug_in_improvement"] = plug_in
+    logs["promises_falsely"] = logs["promises_gain"] & (plug_in <= 0)
     is_better = (logs["verdict"] == "better").astype(float).where(improvement[OURS].notna())
     logs["rightly_better"] = is_better * (improvement[OURS] > 0)
     logs["falsely_better"] = is_better - logs["rightly_better"]

@@ -8,7 +8,6 @@ import analysis
 import cluster
 import study
 from analysis.reports.offline import claims
-from analysis.summaries.offline import TRAP_GROUPS
 from cluster.request import prepare
 from study.experiments.offline.catalog import WORLDS
 from study.experiments.offline.rivals import LogCounts, rivals
@@ -34,7 +33,9 @@ def own_world(**settings):
     return job.units[0].data.world
 
 
-@pytest.mark.parametrize("name", [n for n in WORLDS if WORLDS[n].group not in TRAP_GROUPS])
+@pytest.mark.parametrize(
+    "name", [n for n in WORLDS if WORLDS[n].group in ("design", "held-out", "control")]
+)
 def test_logged_returns_average_to_the_exact_value(name):
     world = made(name)
     # Long enough for the discount to leave nothing, so that the cut does not matter.

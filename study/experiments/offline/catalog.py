@@ -3,23 +3,28 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from study.core.arrays import Rng
-from study.experiments.offline import design_worlds, held_out_worlds, traps
+from study.experiments.offline import design_worlds, feature_worlds, held_out_worlds, traps
+from study.experiments.offline.feature_world import FeatureWorld
 from study.experiments.offline.world import LoggedWorld
+
+_World = TypeVar("_World")
 
 
 @dataclass(frozen=True)
 class Recipe:
     """`make` is called for each repeat. `n_episodes` are the default sizes of its logs."""
 
-    make: Callable[[Rng], LoggedWorld]
-    group: Literal["design", "held-out", "control", "trap", "twin"]
+    make: Callable[[Rng], LoggedWorld | FeatureWorld]
+    group: Literal["design", "held-out", "control", "trap", "twin", "features", "feature-control"]
     n_episodes: tuple[int, ...]
+    share_of_repeats: float = 1
+    """Less than 1 for a world whose logs are costly."""
 
 
-def _constant(make: Callable[[], LoggedWorld]) -> Callable[[Rng], LoggedWorld]:
+def _constant(make: Callable[[], _World]) -> Callable[[Rng], _World]:
     once = cache(make)
     return lambda rng: once()
 
@@ -45,6 +50,9 @@ WORLDS = {
     "battery": Recipe(_constant(held_out_worlds.battery), "held-out", (2, 8, 40)),
     "no-choice": Recipe(design_worlds.no_choice, "control", (10, 30, 100, 300)),
     "hidden-state": Recipe(design_worlds.hidden_state, "control", (100,)),
+    "streaming": Recipe(_constant(feature_worlds.Streaming), "features", (70, 250), 0.25),
+    "fishery": Recipe(_constant(feature_worlds.Fishery), "features", (50, 200), 0.25),
+    "idle-orders": Recipe(_constant(feature_worlds.IdleOrders), "feature-control", (100,)),
     **_pair("unmarked-endings", traps.unmarked_endings, 400, marks_ends=True),
     **_pair("one-action-each", traps.one_action_each, 50, effect=2, chances=(0.4, 0.6)),
     **_pair("rollout", traps.rollout, 4000, effect=1.5),
