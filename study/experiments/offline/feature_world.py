@@ -20,7 +20,7 @@ _Choice = Callable[[Columns, Ints, Bools], Ints]
 """From the rows, the logger's actions and which episodes still run, to the actions taken."""
 
 MAX_RAW_ROWS = 1_000_000
-"""The kernel rival needs about 4 GB for a log of this many rows."""
+"""The kernel rival holds several arrays of 150 numbers a row, which take 1.2 GB each here."""
 _HORIZONS = 4
 """A policy is played for so many horizons, after which 2% of the discounted weight is left."""
 
@@ -89,7 +89,7 @@ class FeatureWorld(ABC):
         labels = pd.Index(self.actions, dtype=object)
 
         def choose(rows: Columns, usual: Ints, running: Bools) -> Ints:
-            recent.append(pd.DataFrame(rows))
+            recent.append(pd.DataFrame(rows | {"action": None}))
             shown = pd.concat([each[running] for each in recent])
             shown = shown.sort_values("episode", kind="stable", ignore_index=True)
             advice = np.asarray(policy(shown if memory > 1 else shown[self.columns]), object)
