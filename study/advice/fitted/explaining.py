@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from study.advice.fitted.features import applied
 from study.advice.fitted.learner import Candidates
 from study.core.arrays import Bools, Floats, Rng
 from study.policies.encoding import Column, Labels
@@ -43,11 +42,12 @@ class Explainer:
     def _importance(self, rng: Rng) -> dict[int, float]:
         """For each input, most first, the share of the gain that is lost if it is shuffled."""
         model, lost = self._model, {}
+        plan = model.as_plan(self._scores[None])
         for i in model.features.basis.inputs.tolist():
             inputs = model.anchored.now.copy()
             inputs[i] = rng.permutation(inputs[i])
-            chosen = model.planner.anchors.best(applied(self._scores, model.features.at(inputs)))
-            kept = self._gains[chosen, np.arange(len(chosen))].sum()
+            chosen = plan.actions(inputs)
+            kept = self._gains[chosen, np.arange(len(chosen))] @ (chosen >= 0)
             lost[i] = float(max(self._best - kept, 0) / max(self._best, 1e-30))
         return dict(sorted(lost.items(), key=lambda each: -each[1]))
 

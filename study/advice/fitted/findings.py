@@ -10,13 +10,14 @@ from threadpoolctl import threadpool_limits
 
 from study.advice.fitted.describing import described
 from study.advice.fitted.explaining import Explainer
-from study.advice.fitted.learner import N_FOLDS, Candidates, FittedLearner
+from study.advice.fitted.learner import BLEND, N_FOLDS, Candidates, FittedLearner
 from study.advice.fitted.planning import n_sweeps
 from study.advice.fitted.sample import Sample
 from study.advice.fitted.trees import Trees
 from study.advice.judge.asking import certain
 from study.advice.judge.covariates import RawState
 from study.advice.judge.weighing import Ask
+from study.advice.logs.choosing import Choice
 from study.advice.logs.folds import deal
 from study.advice.logs.naming import vocabularies
 from study.core.arrays import Bools, Ints, Matrix
@@ -36,6 +37,8 @@ _STARTS = 2_000
 _BYTES_OF_CELL = 16
 _WORTH_REMEMBERING = 0.05
 """Earlier rows are tried if they explain this share of what the present one leaves of a return."""
+CLEAR_LEAD = 1.1
+"""Earlier rows are a burden to supply, so a policy that needs them must gain so many times more."""
 on_one_thread = threadpool_limits.wrap(limits=1, user_api="blas")
 """The matrices are small, so more threads would mostly wait, and would change the rounding."""
 
@@ -61,7 +64,7 @@ class RawLog:
             _BYTES_OF_CELL * memory * log.observations.size,
             f"Fitting {len(log.state):,} rows of {len(log.state_columns):,} columns",
         )
-        self.log, self._objective, self._memory = log, objective, memory
+        self.log, self._objective, self._memory, self._seed = log, objective, memory, seed
         self._rng = rng = np.random.default_rng(seed).spawn(1)[0]
         self.columns = columns_of(log.observations)
         sample = Sample.of(log, self.columns, memory, objective.working_discount)
@@ -132,15 +135,19 @@ class RawLog:
             plan.actions(self.sample.inputs[:, rows], steps - stages), self.log.n_actions
         )
 
-    def needs_memory(self, whole: Candidates, memory: int) -> bool:
-        """Whether so many rows predict the returns clearly better than the last one does."""
+    def needs_memory(self, choice: Choice[Candidates, tuple[Candidates, str]], memory: int) -> bool:
+        """Whether so many rows predict the returns clearly better, and gain more on one fold."""
         if not self.log.is_ordered or self.sample.ends.all():
             return False
-        model = whole.model
-        longer = Sample.of(self.log, self.columns, memory, 1)
+        model = choice.whole.model
+        longer = RawLog(self.log, self._objective, self._seed, memory, model.task.allowed)
         errors = np.sum(model.errors(), axis=0)
         without, with_memory = (
             Trees(each.inputs[:, model.searched.row], each.n_labels).shares(errors).sum()
-            for each in (self.sample, longer)
+            for each in (self.sample, longer.sample)
         )
-        return bool(with_memory - without > _WORTH_REMEMBERING)
+        if with_memory - without <= _WORTH_REMEMBERING:
+            return False
+        folds = frozenset(range(N_FOLDS))
+        trial = longer.learner.scores(longer.learner.fit(folds - {0}), 0, folds)
+        return trial[BLEND].gain > CLEAR_LEAD * choice.scores[0][BLEND].gain

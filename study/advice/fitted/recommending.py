@@ -5,7 +5,7 @@ from functools import cache, reduce
 
 import pandas as pd
 
-from study.advice.fitted.findings import RawLog, on_one_thread
+from study.advice.fitted.findings import CLEAR_LEAD, RawLog, on_one_thread
 from study.advice.fitted.learner import BLEND, Candidates, Method
 from study.advice.judge.hearing import Hearing
 from study.advice.judge.result import Judgement
@@ -17,9 +17,6 @@ from study.core.wording import amount
 from study.policies.fitted import FittedPolicy
 from study.readers.logs import Log
 
-_CLEAR_LEAD = 1.1
-"""Earlier rows are a burden to supply, so a policy that needs them must gain so many times more."""
-
 
 @on_one_thread
 def from_raw_columns(reading: Log, request: Request) -> Judged:
@@ -27,7 +24,7 @@ def from_raw_columns(reading: Log, request: Request) -> Judged:
     if not needs_memory:
         return found, under
     (longer, under_longer), _ = _learnt(reading, request, LONGEST_MEMORY)
-    leads = longer.improvement > _CLEAR_LEAD * found.improvement or found.verdict != "better"
+    leads = longer.improvement > CLEAR_LEAD * found.improvement or found.verdict != "better"
     if not (longer.memory > 1 and longer.verdict == "better" and leads):
         note = "Earlier rows predict the outcomes better, but show no clear further gain."
         return replace(found, notes=[*found.notes, note]), under
@@ -85,7 +82,7 @@ def _learnt(log: Log, request: Request, memory: int) -> tuple[Judged, bool]:
         importance=pd.DataFrame({"column": names, "share": explainer.importance.values()}),
         _examples=_examples(log, policy, whole, list(explainer.importance)),
     )
-    needs_memory = memory == 1 and raw.needs_memory(whole, LONGEST_MEMORY)
+    needs_memory = memory == 1 and raw.needs_memory(choice, LONGEST_MEMORY)
     return (found, lambda reading: judged(reading)[0]), needs_memory
 
 

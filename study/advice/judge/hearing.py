@@ -33,6 +33,8 @@ from study.readers.logs import UNKNOWN, Log
 _BEYOND_TRACE = 4
 """The previous step may be only a trace of something that the logger saw. So many times the bias
 that it accounts for may then be left."""
+_OF_REGRESSION = 0.5
+"""On raw columns the model can show twice the true gain, so no bound is above this share of it."""
 _MOST_STEPS = 10_000
 """Learning a policy takes about 10 ms for each, in even the smallest log."""
 _BYTES_OF_ROW = 150
@@ -151,6 +153,10 @@ class Hearing:
         trusts_model = trusts_model and not clear_errors(evidence.delays + evidence.runs, evidence)
         most = np.ptp(np.append(steps.reward, 0)) * evidence.horizon
         low, high = (lower_bound(evidence, sign, trusts_model) for sign in (1, -1))
+        if self._raw:
+            low, high = (
+                min(each, _OF_REGRESSION * abs(evidence.model.value)) for each in (low, high)
+            )
         low, high = np.clip([low, -high] if is_judged else [-most, most], -most, most)
         value = float(np.clip(best_estimate(evidence, trusts_model), low, high))
         gain = _scaled(Estimate(value, low, high), unit)
