@@ -11,6 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from study.advice.logs.neighbours import Shapes
+from study.advice.logs.rare_endings import with_likely_endings
 from study.advice.logs.tails import without_tails
 from study.advice.logs.tally import Tally
 from study.core.arrays import Bools, Floats, Ints, Matrix
@@ -30,12 +32,16 @@ class Task:
         steps: The number of steps, if it is fixed.
         start: Of shape (S,).
         allowed: `[s, a]`, the actions that a policy may take.
+        shapes: What neighbouring pairs may have in common.
+        has_durations: Endings in the tally then also stand for the discount of long steps.
     """
 
     discount: float
     steps: int | None
     start: Floats
     allowed: Bools
+    shapes: Shapes | None = None
+    has_durations: bool = False
 
     @property
     def n_stages(self) -> int:
@@ -60,15 +66,19 @@ class EmpiricalModel:
 
     def __init__(self, tally: Tally, task: Task) -> None:
         self.task = task
-        self.tally = tally = without_tails(tally)
+        tally = without_tails(tally)
         self.samples = tally.samples
         self.is_known: Bools = self.samples.sum(axis=1) > 0
-        divisor = np.maximum(self.samples, 1)
-        self.P = tally.matrix(tally.count / divisor.ravel()[tally.pair])[:, :-1]
-        self.R = np.where(self.samples > 0, tally.base + tally.by_pair(tally.residual) / divisor, 0)
         self.logged = _shares(self.samples)
         tried = task.allowed & (self.samples > 0)
         self.choices = np.where(tried.any(axis=1, keepdims=True), tried, task.allowed)
+        self._average(tally)
+
+    def _average(self, tally: Tally) -> None:
+        self.tally = tally
+        divisor = np.maximum(self.samples, 1)
+        self.P = tally.matrix(tally.count / divisor.ravel()[tally.pair])[:, :-1]
+        self.R = np.where(self.samples > 0, tally.base + tally.by_pair(tally.residual) / divisor, 0)
         self._logged_values: dict[float, Floats] = {}
 
     @property
@@ -76,11 +86,22 @@ class EmpiricalModel:
         """Each state's most logged action among its choices, of shape (S,)."""
         return np.where(self.choices, self.samples, -1).argmax(axis=1)
 
+    def with_likely_endings(self) -> "EmpiricalModel":
+        """With each pair's estimated chance to end, in place of the share of its rows that did."""
+        if self.task.shapes is None or self.task.has_durations:
+            return self
+        tally = with_likely_endings(self.tally, self.task.shapes)
+        if tally is self.tally:
+            return self
+        model = copy(self)
+        model._average(tally)
+        return model
+
     def without(self, pairs: Bools) -> "EmpiricalModel":
         """As if the logger had never taken `pairs[s, a]`. Each state must keep a tried action."""
         rest = copy(self)
         rest.tally = self.tally[~pairs.flat[self.tally.pair]]
-        rest.samples = rest.tally.samples
+        rest.samples = self.samples * ~pairs
         rest.logged = _shares(rest.samples)
         rest._logged_values = {}
         return rest

@@ -12,6 +12,7 @@ from study.advice.logs.choosing import NO_ADVICE, Choice, Progress, choose
 from study.advice.logs.estimate import EmpiricalModel, Task
 from study.advice.logs.folds import ALL_FOLDS, Folds
 from study.advice.logs.memory import bytes_needed
+from study.advice.logs.neighbours import shapes_of
 from study.advice.logs.tails import closed_classes
 from study.core.arrays import Bools, Floats, Ints, Matrix, Rng
 from study.core.errors import InputError
@@ -58,7 +59,10 @@ def find(
         f" {log.n_actions:,} actions{for_steps}",
     )
     shortest = 1.0 if log.duration is None else float(log.duration.min())
-    task = Task(objective.working_discount**shortest, objective.steps, folds.start, allowed)
+    discount = objective.working_discount**shortest
+    task = Task(
+        discount, objective.steps, folds.start, allowed, shapes_of(log), log.duration is not None
+    )
     if objective.kind == "total":
         _check_total(log, folds, task)
     gammas = _gammas(objective)

@@ -15,10 +15,10 @@ def value_of_knowing(findings: Findings) -> Floats:
     Frazier, Powell and Dayanik in the limit of many samples.
     """
     whole = findings.choice.whole
-    estimate = whole.estimate
+    estimate = whole.model
     task = estimate.task
     policy = whole.policies[findings.choice.method]
-    fit = whole.shrinkage(0)
+    fit = whole.posteriors[0]
     ahead = task.ahead(whole.posterior_values(policy))[0]
     Q = fit.posterior(estimate.backup(ahead, task.discount))
     has_choice = task.allowed.sum(axis=1, keepdims=True) > 1
