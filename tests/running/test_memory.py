@@ -40,7 +40,7 @@ def random_log(n_states, n_actions, n_rows):
 )
 def test_the_guard_of_a_log_counts_its_peak(monkeypatch, shape, steps):
     # The fixed part would hide the others in logs this small.
-    monkeypatch.setattr("study.advice.logs.shrinkage._MOST_FITTED_PAIRS", 200)
+    monkeypatch.setattr("study.advice.logs.shrinkage._MOST_FITTED_CELLS", 1000)
     monkeypatch.setattr(memory, "_BYTES_OF_FIT", memory._BYTES_OF_FIT // 100)
     study.recommend_discount(random_log(300, 2, 1000))  # It imports what the work needs.
     log = random_log(*shape)

@@ -3,11 +3,14 @@
 import numpy as np
 
 from study.advice.logs.folds import N_FOLDS, Folds
+from study.advice.logs.neighbours import has_shapes
 
 _BYTES_OF_FIT = 50_000_000
-"""Fitting the shrinkage weighs 25 strengths on a sample of the pairs, however many there are."""
+"""Fitting the shrinkage weighs 13 strengths on a sample of the pairs, however many there are."""
 _BYTES_OF_PAIR = 450
 """Two estimates are alive at once, each with its fits and its scorer."""
+_BYTES_OF_SHAPES = 2200
+"""A pair's shapes, and the copies that the regressions on them make."""
 _BYTES_OF_STAGE_PAIR = 100
 """Scoring holds about a dozen float arrays over stages and pairs."""
 _BYTES_OF_STAGE_STATE = 1000
@@ -25,6 +28,7 @@ def bytes_needed(folds: Folds, n_stages: int) -> int:
     return (
         _BYTES_OF_FIT
         + _BYTES_OF_PAIR * n_pairs
+        + _BYTES_OF_SHAPES * n_pairs * has_shapes(*folds.samples.shape)
         + n_stages * (_BYTES_OF_STAGE_PAIR * n_pairs + _BYTES_OF_STAGE_STATE * n_states)
         + _BYTES_OF_FOLD_PAIR * n_fold_pairs
         + _BYTES_OF_TRANSITION * folds.n_transitions

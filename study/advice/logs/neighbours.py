@@ -39,8 +39,12 @@ class Shapes:
     contrasts: Floats
 
 
+def has_shapes(n_states: int, n_actions: int) -> bool:
+    return n_actions > 1 and n_states * n_actions <= _MOST_PAIRS
+
+
 def shapes_of(log: Log) -> Shapes | None:
-    if log.n_actions < 2 or log.n_states * log.n_actions > _MOST_PAIRS:
+    if not has_shapes(log.n_states, log.n_actions):
         return None
     bins = {
         name: lowest

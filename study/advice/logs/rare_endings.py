@@ -15,6 +15,8 @@ from study.core.arrays import Floats
 
 _STRENGTHS = 4.0 ** np.arange(-3, 6)[:, None]
 """How many rows an estimate may count for, beside the rows that correct it."""
+_MOST_BORROWED = 4
+"""Of endings. Beyond so many the noise is about normal, and the shrinkage of Q deals with it."""
 _ACTION_DEVIATION = 1.2
 """Of the prior on what an action adds to the log-odds."""
 _STATE_VARIANCE = 1.0
@@ -70,6 +72,7 @@ def _chances(endings: Floats, samples: Floats, shapes: Shapes) -> Floats:
     went_on = np.maximum(samples - endings, 0)[tried]
     evidence = betaln(ending + endings[tried], going + went_on) - betaln(ending, going)
     strength = np.exp(softmax(evidence.sum(axis=1)) @ np.log(_STRENGTHS))
+    strength = np.minimum(strength, _MOST_BORROWED / (prior * (1 - prior)))
     return np.minimum((endings + strength * prior) / (samples + strength), 1 - _SUREST)
 
 
