@@ -5,6 +5,7 @@ ranks, and different words as far as a column's first and last number.
 """
 
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -67,11 +68,11 @@ def shapes_of(log: Log) -> Shapes | None:
 
 
 def _places(labels: list[Any], bins: dict[str, float]) -> tuple[Floats, Floats]:
-    """`[label, column]`: a number's rank from 0 to 1, and a code for each cell that is no number."""
-    cells = pd.DataFrame([each if isinstance(each, tuple) else (each,) for each in labels])
+    """`[label, column]`: a number's rank from 0 to 1, and a code for each other cell."""
+    rows = [each if isinstance(each, tuple) else (each,) for each in labels]
     ranks, words = [], []
-    for _, column in cells.items():
-        texts = column.map(str)
+    for column in zip_longest(*rows):
+        texts = pd.Series(list(map(str, column)), dtype=object)
         numbers = pd.to_numeric(texts, errors="coerce").fillna(texts.map(bins).astype(float))
         rank = numbers.rank(method="dense") - 1
         ranks.append((rank / max(1, rank.max())).fillna(0.5))

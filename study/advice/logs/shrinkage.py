@@ -187,7 +187,9 @@ def _deviations(estimate: EmpiricalModel, Q: Floats, ahead: Floats, gamma: float
     return np.sqrt((squares + _POOLED_ROWS * pooled) / (freedom + _POOLED_ROWS))
 
 
-def _weigh_priors(samples: Floats, y: Floats, blocks: list[Floats], variances: Floats) -> tuple[float, Floats]:
+def _weigh_priors(
+    samples: Floats, y: Floats, blocks: list[Floats], variances: Floats
+) -> tuple[float, Floats]:
     """The posterior mean of log k, as k, and the chance of each prior on the slopes.
 
     `samples` and `y` have shape (S, A), and each block of features (S, A, F).

@@ -39,7 +39,7 @@ WORLDS = {
     "fixed": Recipe(design_worlds.fixed, "design", (10, 100)),
     "shop": Recipe(_constant(design_worlds.shop), "design", (10, 100)),
     "queue": Recipe(_constant(design_worlds.queue), "design", (5, 50)),
-    "retention": Recipe(_constant(held_out_worlds.retention), "design", (50, 300, 2000)),
+    "retention": Recipe(_constant(design_worlds.retention), "design", (50, 300, 2000)),
     "pricing": Recipe(_constant(held_out_worlds.pricing), "held-out", (50, 300, 2000)),
     "dosing": Recipe(_constant(held_out_worlds.dosing), "held-out", (20, 120, 800)),
     "battery": Recipe(_constant(held_out_worlds.battery), "held-out", (2, 8, 40)),

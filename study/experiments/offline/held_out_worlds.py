@@ -14,38 +14,6 @@ from study.experiments.offline.world import LoggedWorld
 from study.models.mdp import END
 
 
-def retention() -> LoggedWorld:
-    """A subscriber pays 10 a month until they leave. A state is (engagement, habit of vouchers).
-
-    A voucher keeps them now, and teaches them to leave in a month without one. The firm sends one
-    to anybody whose engagement is low.
-    """
-    cost = {"nothing": 0, "email": 0.3, "voucher": 6}
-    chance_to_engage = {"nothing": 0.1, "email": 0.22, "voucher": 0.25}
-
-    def outcomes(state: tuple[int, int], action: str) -> Iterator[Transition]:
-        engagement, spoiled = state
-        leaves = (0.2, 0.12, 0.06, 0.03, 0.015)[engagement]
-        if action == "voucher":
-            leaves *= 0.4
-            habits = {min(spoiled + 1, 3): 1.0}
-        else:
-            leaves *= 1 + 0.5 * spoiled
-            habits = {spoiled - 1: 0.3, spoiled: 0.7} if spoiled else {0: 1.0}
-        up = chance_to_engage[action]
-        down = 0.3 if action == "email" and engagement >= 3 else 0.18  # Emails tire the keen.
-        yield Transition(leaves, END, -cost[action])
-        for move, chance in ((1, up), (-1, down), (0, 1 - up - down)):
-            for habit_now, share in habits.items():
-                following = (within(engagement + move, 0, 4), habit_now)
-                yield Transition((1 - leaves) * chance * share, following, 10 - cost[action])
-
-    states = list(product(range(5), range(4)))
-    mdp = tabulate(states, list(cost), outcomes, [(1, 0), (2, 0), (3, 0)])
-    logger = habit(mdp, lambda state: "voucher" if state[0] <= 2 else "nothing", 0.15)
-    return LoggedWorld(mdp, logger, discount=0.98, max_steps=36, noise=2)
-
-
 def pricing() -> LoggedWorld:
     """Eight seats to sell in ten days, at one of four fares. A state is (days left, seats left).
 
