@@ -38,7 +38,8 @@ def with_likely_endings(tally: Tally, shapes: Shapes) -> Tally:
     is_open = rows[0].any(axis=1) & (closed_classes(tally)[:-1] < 0)
     samples = tally.samples * is_open[:, None]
     chance = _chances(rows[1] * is_open[:, None], samples, shapes)
-    wanted = np.where(samples > 0, samples * [1 - chance, chance], rows)
+    # Nothing tells where a pair that always ended would lead, so it too stays as it is.
+    wanted = np.where(samples * rows[0] > 0, samples * [1 - chance, chance], rows)
 
     divisor = np.where(rows > 0, rows, 1)
     means = np.array([tally.by_pair(tally.residual * kind) for kind in (~is_end, is_end)]) / divisor
@@ -47,16 +48,15 @@ def with_likely_endings(tally: Tally, shapes: Shapes) -> Tally:
     added = (endings * (means[1] - means[0])).sum(axis=1, keepdims=True)
     added = (added + added.sum() / endings.sum()) / (endings.sum(axis=1, keepdims=True) + 1)
 
-    # An outcome that a pair never showed is new. If that is going on, it stays in its state.
-    ends, state, action = unseen = np.nonzero((rows == 0) & (wanted > 0))
-    count = wanted[unseen]
-    residual = np.array([means[1] - added, means[0] + added])[unseen]
+    is_new = (rows[1] == 0) & (wanted[1] > 0)
+    count = wanted[1, is_new]
+    residual = (means[0] + added)[is_new]
     factor = (wanted / divisor).reshape(2, -1)[is_end.astype(int), tally.pair]
-    pair = np.append(tally.pair, state * samples.shape[1] + action)
+    pair = np.append(tally.pair, np.flatnonzero(is_new))
     order = pair.argsort(kind="stable")
     return Tally(
         pair[order],
-        np.append(tally.successor, np.where(ends, tally.n_states, state))[order],
+        np.append(tally.successor, np.full(len(count), tally.n_states))[order],
         np.append(factor * tally.count, count)[order],
         np.append(factor * tally.residual, count * residual)[order],
         np.append(factor * tally.square, count * residual**2)[order],
