@@ -18,7 +18,7 @@ from study.readers.logs.bins import range_names
 
 _MOST_PAIRS = 50_000
 """A larger log borrows nothing between states, which bounds the cost."""
-N_SHAPES = 24
+_N_SHAPES = 24
 _LANDMARKS = 100
 """The eigenfunctions are found on so many labels, and extended to the rest (Nyström's method)."""
 _LENGTH = 2.0
@@ -60,7 +60,7 @@ def shapes_of(log: Log) -> Shapes | None:
     by_state = np.column_stack([np.ones(log.n_states), by_state])
     sizes = np.append(1, sizes)
     products = np.outer(sizes, action_sizes)
-    kept = np.argsort(-products.ravel(), kind="stable")[:N_SHAPES]
+    kept = np.argsort(-products.ravel(), kind="stable")[:_N_SHAPES]
     i, j = np.divmod(kept, len(action_sizes))
     variances = products[i, j] ** _DECAY
     contrasts = by_state[:, None, i] * by_action[:, j] * np.sqrt(variances / variances.sum())
@@ -90,6 +90,6 @@ def _eigenfunctions(ranks: Floats, words: Floats) -> tuple[Floats, Floats]:
     kernel -= kernel[marks].mean(axis=0)
     kernel -= kernel.mean(axis=1, keepdims=True)
     sizes, vectors = np.linalg.eigh(kernel[marks])
-    kept = np.flatnonzero(sizes > _SMALLEST_EIGENVALUE)[::-1][:N_SHAPES]
+    kept = np.flatnonzero(sizes > _SMALLEST_EIGENVALUE)[::-1][:_N_SHAPES]
     functions = kernel @ vectors[:, kept] * np.sqrt(len(marks)) / sizes[kept]
     return functions, sizes[kept] / sizes[-1]
