@@ -1,4 +1,4 @@
-"""Simulates the maintenance export that `log_to_decision.ipynb` reads: `pumps.csv`."""
+"""Simulates `pumps.csv`, a maintenance export whose states repeat."""
 
 from pathlib import Path
 

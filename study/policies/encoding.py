@@ -20,7 +20,7 @@ GAP = -99.0
 _KNOTS = 65
 _MOST_LABELS = 32
 _INSPECTED_ROWS = 200_000
-_BEYOND_RANGE = 0.5
+_BEYOND_RANGE = 0.25
 """A number is far from the log if it lies this share of the logged range outside it."""
 
 

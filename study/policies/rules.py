@@ -66,7 +66,7 @@ class RulePolicy(Policy):
     @property
     def sentences(self) -> list[str]:
         """One for each rule, such as "service when vibration is above 3.4"."""
-        sentences = []
+        sentences: list[str] = []
         for action, conditions in self.rules:
             when = " and ".join(map(self._in_words, conditions))
             otherwise = "in all other rows" if sentences else "in all rows"

@@ -210,7 +210,10 @@ def test_a_changed_file_is_refused(tmp_path, machine, change, cause):
 
 
 def test_policies_of_format_1_open():
-    binned, steps = (sp.load_policy(f) for f in sorted((DATA / "policies" / "format-1").iterdir()))
+    binned, steps = (
+        sp.load_policy(DATA / "policies" / "format-1" / name)
+        for name in ("binned.npz", "steps.npz")
+    )
     rows = pd.DataFrame({"level": [0.2, 0.2, 0.5], "kind": ["a", "b", "a"]})
     assert binned(rows).tolist() == ["hold", "sell", "sell"] and not binned.is_unproven
     assert steps({"state": "worn", "step": [2, 3]}).tolist() == ["service", "run"]

@@ -1,7 +1,5 @@
 """The `offline` study's feature worlds: their scoring, rivals and report."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +12,6 @@ from study.experiments.offline import trials
 from study.experiments.offline.feature_rivals import RIVALS, Steps
 from study.experiments.offline.feature_world import FeatureWorld, with_gaps
 from study.experiments.offline.feature_worlds import Fishery, IdleOrders, Streaming
-from tests.support import measured
 
 
 class Orchard(FeatureWorld):
@@ -107,19 +104,17 @@ def test_rivals_learn_to_wait(method):
         assert policy.promise == pytest.approx(ALTERNATING - world.logged_value, rel=0.25)
 
 
-def test_the_tables_hold_the_share_of_the_advised_policy(monkeypatch):
-    said = {"verdict": "unproven", "markov": "failed", "improvement": 2, "improvement_at_least": -1}
-    advice = SimpleNamespace(policy=expert(Streaming()), memory=2, **said)
-    monkeypatch.setattr(trials, "recommend_discount", lambda *_, **__: advice)
-    tables = measured("offline", worlds="streaming", n_episodes=1, repeats=4)
-    shares = tables["policies"].set_index("method").share
-    assert (shares["recommend"], shares["recommend-if-better"]) == (1, 0)
-    assert tables["verdicts"].memory.item() == 2
+def test_recommend_learns_to_wait():
+    policies, verdict = trials.trial(Orchard(), 100, np.random.default_rng(0))
+    shares = dict(zip(policies["method"], policies["share"], strict=True))
+    assert verdict["verdict"] == "better"
+    assert shares["recommend"] == shares["recommend-if-better"] == pytest.approx(1, abs=0.01)
 
 
 @pytest.mark.usefixtures("local_ray")
 def test_a_run_on_ray_and_its_report(tmp_path):
     cluster.run("offline", tmp_path, worlds=["streaming", "idle-orders"], n_episodes=20, repeats=1)
+    assert "refused" not in set(analysis.load(tmp_path).table("verdicts").verdict)
     statements = " ".join(claim.statement for claim in claims(analysis.load(tmp_path)))
     assert "On the feature worlds" in statements and "no action matters" in statements
     analysis.write_report(tmp_path)

@@ -143,10 +143,15 @@ class RawLog:
         longer = RawLog(self.log, self._objective, self._seed, memory, model.task.allowed)
         errors = np.sum(model.errors(), axis=0)
         without, with_memory = (
-            Trees(each.inputs[:, model.searched.row], each.n_labels).shares(errors).sum()
+            Trees(each.inputs[:, model.searched.row], each.n_labels).by_action(
+                errors, model.searched.action
+            )
             for each in (self.sample, longer.sample)
         )
-        if with_memory - without <= _WORTH_REMEMBERING:
+        if (
+            sum(each.share for each in with_memory) - sum(each.share for each in without)
+            <= _WORTH_REMEMBERING
+        ):
             return False
         folds = frozenset(range(N_FOLDS))
         trial = longer.learner.scores(longer.learner.fit(folds - {0}), 0, folds)

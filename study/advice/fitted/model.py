@@ -4,7 +4,6 @@ A first, smooth fit on some of the rows shows what it lacks: columns, directions
 it errs. The second fit has those, and all the rows.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +17,7 @@ from study.advice.fitted.planning import Anchors, Planner, n_sweeps
 from study.advice.fitted.ridge import Prior
 from study.advice.fitted.sample import Sample
 from study.advice.fitted.screening import overlooked, relevance, steering_splits
-from study.advice.fitted.trees import Box, Trees
+from study.advice.fitted.trees import Trees
 from study.core.arrays import Bools, Floats, Ints, Rng
 from study.policies.basis import CHUNK, coordinates
 from study.policies.fitted import Plan, is_supported
@@ -27,7 +26,8 @@ _SEARCHED_ROWS = 16_000
 _ANCHORS = 2_000
 _LANDMARKS = 140
 _MOST_INPUTS = 24
-_MOST_BOXES = 40
+_MOST_BOXES = 36
+"""For each of the regression's errors, the luck of the endings, and the reward."""
 _STEERING_BOXES = 8
 _UNKNOWNS = 400, 800
 _STEPS_OF_UNKNOWN = 10
@@ -65,8 +65,7 @@ class Model:
         self.task, self.n_steps, self._rng = task, len(sample), rng
         self.searched = searched = sample.some(_SEARCHED_ROWS, rng)
         self.anchored = searched[rng.permutation(len(searched))[:_ANCHORS]]
-        spread = float(np.ptp(sample.reward))
-        self._span = min(sample.reward.min(), 0) - spread, max(sample.reward.max(), 0) + spread
+        self._span = min(sample.reward.min(), 0), max(sample.reward.max(), 0)
         trees = Trees(searched.now, searched.n_labels)
         steering = steering_splits(searched, trees)
         weight = relevance(searched, steering)
@@ -79,8 +78,9 @@ class Model:
 
         Q = self.planner.backup(self.values, task.gamma)
         errors = [each for each in self.errors() if each.any()]
-        boxes = _boxes(searched, trees, errors) + _boxes(searched, trees, [searched.reward])
-        boxes = list(dict.fromkeys(boxes + [split.box for split in steering[:_STEERING_BOXES]]))
+        found = [trees.by_action(each, searched.action) for each in (*errors, searched.reward)]
+        splits = [split for each in found for split in each[:_MOST_BOXES]]
+        boxes = list(dict.fromkeys(split.box for split in splits + steering[:_STEERING_BOXES]))
         log_p = sum((overlooked(searched, each, self._order) for each in errors), 0 * weight)
         missed = [i for i in np.argsort(log_p)[:_MOST_INPUTS] if log_p[i] < 0]
         more = np.setdiff1d([*missed, *(each[0] for box in boxes for each in box)], inputs)
@@ -115,11 +115,12 @@ class Model:
             freedom = 1 - planner.prior.determined(planner.root).sum() / len(sample)
             noise = np.average(errors**2, weights=self.targets.weight) / max(freedom, 0.1) + 1e-10
             unknowns = planner.unknowns(self.values, gamma)
-            planner.refit(planner.prior.refitted(unknowns, planner.root, noise))
+            planner.refit(planner.prior.refitted(unknowns, planner.root, float(noise)))
 
     def _targets(self, sample: Sample, now: Floats, following: Floats) -> Targets:
-        chance = final = np.zeros(len(sample))
-        weight = np.ones(len(sample))
+        chance: Floats = np.zeros(len(sample))
+        final = chance
+        weight: Floats = np.ones(len(sample))
         if not np.isnan(sample.propensity).any():
             # Whatever else steered the actions shows in how these two probabilities differ.
             fitted = softmax(applied(self.behaviour, now), 0)[sample.action, np.arange(len(sample))]
@@ -175,14 +176,3 @@ def _order_of_actions(sample: Sample, inputs: Ints, relevance: Floats) -> Floats
     slopes = np.linalg.solve(design @ design.T + np.eye(len(design)), design @ outcomes.T)
     effects = slopes[len(now) :]
     return np.linalg.svd(effects - effects.mean(axis=0), full_matrices=False)[0][:, 0]
-
-
-def _boxes(sample: Sample, trees: Trees, targets: Sequence[Floats]) -> list[Box]:
-    """Those that explain most of some action's `targets`."""
-    found = [
-        (split.share * each[is_taken].var() * is_taken.sum(), split.box)
-        for each in targets
-        for is_taken in sample.action == np.arange(sample.n_actions)[:, None]
-        for split in trees.splits(each, is_taken)
-    ]
-    return list(dict.fromkeys(box for _, box in sorted(found, reverse=True)))[:_MOST_BOXES]

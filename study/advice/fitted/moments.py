@@ -52,7 +52,8 @@ class Moments:
 
     @classmethod
     def empty(cls, n_actions: int, size: int) -> "Moments":
-        return cls(*np.zeros((2, n_actions, size, size)), np.zeros((n_actions, size)))
+        gram, onward = np.zeros((2, n_actions, size, size))
+        return cls(gram, onward, np.zeros((n_actions, size)))
 
     def add(self, steps: Targets) -> None:
         now, following, action, weight = (

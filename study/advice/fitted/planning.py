@@ -102,7 +102,8 @@ class Planner:
         anchors = self.anchors
         penalty = np.zeros(self.paid.shape) if penalty is None else penalty
         charges = anchors.values(penalty)
-        values, reach = np.zeros(self.prior.n_features), 0.0
+        values: Floats = np.zeros(self.prior.n_features)
+        reach = 0.0
         scores = []
         for _ in range(sweeps):
             Q = self.backup(values, gamma)

@@ -87,10 +87,10 @@ class Prior:
 
     def gram(self, by_action: Floats) -> Floats:
         """`[unknown, unknown]`, from `[action, feature, feature]`."""
-        return sum(
-            np.outer(contrast, contrast) * own[self.feature][:, self.feature]
-            for contrast, own in zip(self.contrasts, by_action, strict=True)
-        )
+        gram = np.zeros((len(self.feature), len(self.feature)))
+        for contrast, own in zip(self.contrasts, by_action, strict=True):
+            gram += np.outer(contrast, contrast) * own[self.feature][:, self.feature]
+        return gram
 
     def by_action(self, unknowns: Floats) -> Floats:
         """`[action, feature, ...]`, from `unknowns[unknown, ...]`."""

@@ -37,7 +37,9 @@ def relevance(sample: Sample, steering: list[Split]) -> Floats:
     trees = Trees(np.vstack([sample.now, action]), np.append(sample.n_labels, n_actions))
 
     def shares(target: Floats, counts: Bools) -> Floats:
-        sums, sizes = (group_sums(action, each, n_actions) for each in (target * counts, counts))
+        sums, sizes = (
+            group_sums(action, each, n_actions) for each in (target * counts, 1.0 * counts)
+        )
         return trees.shares(target - (sums / np.maximum(sizes, 1))[action], counts)[:-1]
 
     everywhere = np.ones(len(sample), bool)

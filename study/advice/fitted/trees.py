@@ -84,6 +84,15 @@ class Trees:
             for gain, box in _walk(tree["tree_structure"], ())
         ]
 
+    def by_action(self, target: Floats, action: Ints) -> list[Split]:
+        """The splits within each action's rows, the strongest first, with shares of the whole."""
+        found = [
+            Split(share * target[rows].var() * rows.mean() / target.var(), box)
+            for rows in action == np.unique(action)[:, None]
+            for share, box in self.splits(target, rows)
+        ]
+        return sorted(found, reverse=True)
+
     def shares(self, target: Floats, counts: Bools | None = None) -> Floats:
         """The share of the target's variance that each input explains."""
         return shares_of(self.splits(target, counts), self._n_inputs)

@@ -66,7 +66,7 @@ class Covariate:
         if not self.is_number:
             return values.astype(np.int16), np.zeros(1)
         knots = self._quantiles(_KNOTS - 1)
-        place = np.interp(values, knots, np.arange(len(knots)))
+        place = np.interp(values.astype(float), knots, np.arange(len(knots)))
         place[np.isnan(values)] = len(knots)
         return place.astype(int), place % 1
 

@@ -88,7 +88,7 @@ class Baseline:
     ) -> None:
         self.log = log
         seen = [*(raw.columns if raw else []), *candidates, *filter(None, [sees])]
-        self.behaviour = behaviour = Behaviour(log, seen, raw and raw.chances)
+        self.behaviour = behaviour = Behaviour(log, seen, raw.chances if raw else None)
         self._always = raw.adjusted if raw else []
         has_past_cause = any(each.name in PAST for each in behaviour.covariates)
         self.persistence = None if has_past_cause else persistence(log, behaviour)

@@ -34,8 +34,8 @@ class Timeline:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Timeline":
-        columns = (tuple(stored[name]) for name in ("episode", "step", "ends"))
-        return cls(*columns, first_step=stored["first_step"])  # type: ignore[misc]
+        episode, step, ends = (tuple(stored[name]) for name in ("episode", "step", "ends"))
+        return cls(episode, step, ends, stored["first_step"])
 
 
 @dataclass(frozen=True, eq=False)
