@@ -15,26 +15,27 @@ from study.core.errors import InputError
 from study.core.estimates import Estimate
 from study.deep.agent import Agent
 from study.deep.policy import AgentPolicy
-from study.experiments.candidates import DEFAULT, INTERFACE, Candidate
+from study.experiments.candidates import INTERFACE, Candidate
 from study.runs.store import reading_from
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tuning(Answer):
-    """The discount, λ and memory to train with, and an agent that was trained with them.
+    """The settings to train with, and an agent that was trained with them.
 
     Returns are undiscounted, and come from seeds that the search never used. Each has a 95%
     interval `[low, high]`, or None if there is only one episode.
 
     Attributes:
-        gamma, gae_lambda, memory: The choice: the winner, or the default if it gains too little.
+        gamma, gae_lambda, memory, learning_rate, n_epochs: The choice. It is the winner, or the
+            default if the winner gains too little.
         verdict: "better" if the winner is shown to beat the default, "unproven" if it only seems
             to, and else "default".
-        winner: The `gamma`, `gae_lambda` and `memory` that won the search.
+        winner: Those five, of the candidate that won the search.
         mean_return: What a new agent that is trained with the choice can expect.
         gain: The winner's return less the default's.
-        policy: One agent of the choice, picked by its returns in training. It is None if the run
-            does not hold the environment's spaces, which repeating its command adds.
+        policy: One agent of the choice, picked by its returns in training. It is None for a run
+            of format 2, which does not hold the environment's spaces.
         policy_return: That agent's mean return in evaluation, which had no part in picking it.
         environment, stable_baselines3, rllib: Arguments for `study.as_in_training`, for `PPO` and
             for `PPOConfig().training`.
@@ -44,6 +45,8 @@ class Tuning(Answer):
     gamma: float
     gae_lambda: float
     memory: int
+    learning_rate: float
+    n_epochs: int
     verdict: TuneVerdict
     winner: dict[str, float]
     mean_return: float
@@ -103,13 +106,13 @@ class Tuning(Answer):
 
     @property
     def decision(self) -> str:
-        winner = self._confirmed.winner
+        winner, default = self._confirmed.winner, self._confirmed.default
         gain = f"{self._confirmed.gain:+{self._confirmed.spec}}"
-        if winner == DEFAULT:
-            return f"Keep the default, {DEFAULT}. It won the search."
+        if winner == default:
+            return f"Keep the default, {default}. It won the search."
         if self.verdict == "default":
             return (
-                f"Keep the default, {DEFAULT}. The search's winner, {winner}, is not shown to be"
+                f"Keep the default, {default}. The search's winner, {winner}, is not shown to be"
                 f" better: it gains {gain} on fresh seeds."
             )
         if self.verdict == "unproven":
@@ -123,7 +126,8 @@ class Tuning(Answer):
     def details(self) -> list[str]:
         run = self.run
         method = (
-            f"The default is {DEFAULT}. The search tried {len(summarise(run).searched)} candidates."
+            f"The default is {self._confirmed.default}. The search tried"
+            f" {len(summarise(run).searched)} candidates."
             f" In all, {run.progress.done} agents were trained for {run.config['total_steps']:,}"
             " steps each. Longer training, or other settings of PPO, may favour another choice."
         )
@@ -149,7 +153,7 @@ class Tuning(Answer):
         if self.policy is None:
             return (
                 "This run does not hold its environment's spaces, so it gives no policy."
-                " Repeat its command to add them, which trains nothing."
+                " Its agents are in the table weights."
             )
         config = self.run.config
         sigma = config["sigma"]
@@ -189,8 +193,8 @@ def _library_settings(config: dict[str, Any], choice: Candidate) -> dict[str, An
             "gae_lambda": choice.gae_lambda,
             "n_steps": config["rollout_steps"],
             "batch_size": batch_size,
-            "n_epochs": config["n_epochs"],
-            "learning_rate": config["learning_rate"],
+            "n_epochs": choice.n_epochs,
+            "learning_rate": choice.learning_rate,
             "clip_range": config["clip_range"],
             "ent_coef": config["entropy_coefficient"],
             "vf_coef": config["value_coefficient"],
@@ -202,8 +206,8 @@ def _library_settings(config: dict[str, Any], choice: Candidate) -> dict[str, An
             "lambda_": choice.gae_lambda,
             "train_batch_size_per_learner": batch_size,
             "minibatch_size": batch_size,
-            "num_epochs": config["n_epochs"],
-            "lr": [[0, config["learning_rate"]], [config["total_steps"], 0]],
+            "num_epochs": choice.n_epochs,
+            "lr": [[0, choice.learning_rate], [config["total_steps"], 0]],
             "clip_param": config["clip_range"],
             "entropy_coeff": config["entropy_coefficient"],
             "vf_loss_coeff": config["value_coefficient"],

@@ -9,7 +9,7 @@ from study.experiments import ppo
 from study.framework.experiment import Experiment, Unit
 from study.framework.stages import Stages
 
-_EXTRAS = {"tune": ("tensorboardX", "optuna"), "deep": ("torch", "tree", "lz4")}
+_EXTRAS = {"tune": ("tensorboardX",), "deep": ("torch", "tree", "lz4")}
 """Modules that show whether an extra is installed. `deep` includes `tune`."""
 
 
@@ -17,7 +17,7 @@ def require_extra(trainer: str, gpus: float) -> None:
     """The batched trainer needs no torch on a CPU."""
     extra = "deep" if trainer == "rllib" or gpus else "tune"
     if not all(map(find_spec, {*_EXTRAS["tune"], *_EXTRAS[extra]})):
-        needs = "RLlib and torch" if extra == "deep" else "Ray Tune and Optuna"
+        needs = "RLlib and torch" if extra == "deep" else "Ray Tune"
         raise InputError(
             f"This needs {needs}. Install shallowplan again with the extra `{extra}`, "
             f"which in a checkout is: pip install '.[{extra}]'"

@@ -1,30 +1,32 @@
-"""Which agents `tune` trains next: Optuna proposes candidates, and successive halving races them.
+"""Which agents `tune` trains next: a spread of candidates, and then Thompson sampling.
 
-No agent is stopped early, since long horizons learn late. A promising candidate gets more agents,
-since one agent's return is noisy. Each round is planned from the stored results alone, so the
-search does not depend on workers, timing or interrupts.
+A Gaussian process pools the noisy returns of similar candidates. No agent is stopped early, since
+long horizons learn late. Each round is planned from the stored results alone, so the search does
+not depend on workers, timing or interrupts.
 """
 
+from collections import Counter
 from collections.abc import Mapping
-from math import ceil, prod
+from itertools import product
+from math import prod
 from operator import getitem
-from statistics import fmean
 
+import numpy as np
 import scipy  # It loads `stats` on first use, which workers and bad input need not wait for.
 
+from study.core.arrays import Floats, Rng
 from study.core.streams import Purpose, stream
-from study.experiments.candidates import CONFIRMATION, DEFAULT, Candidate
+from study.experiments.candidates import CONFIRMATION, Candidate
 from study.experiments.tune import Allotment, TuneConfig
 
-_REDUCTION = 3
-"""A third of the candidates go on, each with three times as many agents."""
-_AGENTS_PER_CANDIDATE = 7 / 3
-"""Each gets 1, a third get 2 more, and a ninth get 6 more."""
-_SPREAD_SHARE = 0.6
-"""Of the candidates, those that round 1 spreads over the space. Optuna proposes the rest."""
-_MOST_ASKS = 20
-"""For each new candidate. Optuna repeats itself as the space fills."""
-
+_SPENT_AFTER = 0.35, 0.6, 0.8, 1
+"""The share of the search's agents, after each round."""
+_DARING = {2: 0.8, 3: 0.6, 4: 0.4}
+"""A round's draws stray from the posterior mean by so many of its deviations."""
+_MOST_CANDIDATES = 1600
+_KERNELS = 48
+_THRIFT = 0.05
+"""In deviations of the scores, what the most epochs must gain over the fewest to be chosen."""
 
 CandidateReturns = Mapping[Candidate, list[float]]
 """The mean return of each agent in evaluation."""
@@ -39,70 +41,93 @@ def next_round(config: TuneConfig, scores: CandidateReturns) -> list[Allotment]:
     return []
 
 
+def leader(config: TuneConfig, scores: CandidateReturns) -> Candidate:
+    """The one that was tried, and that is expected to do best."""
+    tried = list(scores)
+    return tried[_posterior(config, scores, tried)[0].argmax()]
+
+
 def _shares(number: int, config: TuneConfig, scores: CandidateReturns) -> dict[Candidate, int]:
-    """The agents that each candidate gets in a round. A small search skips some rounds."""
-    n_possible = prod(map(len, config.axes.values()))
-    n_candidates = min(round(config.n_searched / _AGENTS_PER_CANDIDATE), n_possible)
-    n_left = config.n_searched - sum(map(len, scores.values()))
-    if number == 1:
-        return dict.fromkeys(_spread(config, round(_SPREAD_SHARE * n_candidates)), 1)
-    if number == 2:
-        return dict.fromkeys(_proposed(config, scores, n_candidates - len(scores)), 1)
+    """The agents that each candidate gets in a round. A single candidate needs no search."""
     if number == CONFIRMATION:
-        return dict.fromkeys([_leaders(scores)[0], DEFAULT], config.n_agents)
-    leaders = _leaders(scores)
-    if len(leaders) == 1:
-        return {}
-    promoted = leaders[: max(2, ceil(len(leaders) / _REDUCTION))]
-    # The first race takes half of what is left.
-    count = (n_left // 2 if number == 3 else n_left) // len(promoted)
-    return dict.fromkeys(promoted, count) if count else {}
+        return dict.fromkeys([leader(config, scores), config.default], config.n_agents)
+    rng = stream(config.seed, Purpose.SAMPLES, number)
+    count = round(_SPENT_AFTER[number - 1] * config.n_searched) - sum(map(len, scores.values()))
+    n_possible = prod(map(len, config.axes.values()))
+    if n_possible == 1:
+        return Counter(_spread(config, 1, rng) if number == 1 else [])
+    if number == 1:
+        return Counter(_spread(config, count, rng))
+    others = map(Candidate._make, product(*config.axes.values()))
+    if n_possible > _MOST_CANDIDATES:
+        others = iter(_spread(config, _MOST_CANDIDATES, rng))  # type: ignore[assignment]
+    pool = list(dict.fromkeys([*scores, *others]))
+    means, covariance = _posterior(config, scores, pool)
+    root = np.linalg.cholesky(covariance + 1e-6 * np.eye(len(pool)))
+    draws = means[:, None] + _DARING[number] * root @ rng.standard_normal((len(pool), count))
+    return Counter(pool[best] for best in draws.argmax(axis=0))
 
 
-def _spread(config: TuneConfig, count: int) -> list[Candidate]:
+def _spread(config: TuneConfig, count: int, rng: Rng) -> list[Candidate]:
     """A Latin hypercube, which tries each value of each setting about equally often."""
     axes = config.axes.values()
-    sampler = scipy.stats.qmc.LatinHypercube(len(axes), rng=stream(config.seed, Purpose.SAMPLES, 1))
+    sampler = scipy.stats.qmc.LatinHypercube(len(axes), rng=rng)
     places = sampler.integers([0] * len(axes), u_bounds=list(map(len, axes)), n=count)
     return [Candidate._make(map(getitem, axes, row)) for row in places]
 
 
-def _proposed(config: TuneConfig, scores: CandidateReturns, count: int) -> list[Candidate]:
-    """New candidates near the good ones, by Optuna's tree-structured Parzen estimator.
+def _posterior(
+    config: TuneConfig, scores: CandidateReturns, pool: list[Candidate]
+) -> tuple[Floats, Floats]:
+    """The mean and the covariance of the scores in `pool`, which starts with those that were tried.
 
-    It sees each value's place in its sorted list, so that neighbours are alike.
+    It is that of the likeliest of some random kernels, each with its own level of noise.
     """
-    import optuna  # It is an extra, whose absence gets a message before the search starts.
+    rng = stream(config.seed, Purpose.SAMPLES, 0)
+    counts = np.array([len(own) for own in scores.values()])
+    returns = np.concatenate(list(scores.values()))
+    # Ranks keep one disaster from hiding the differences among the good candidates.
+    values = _standard(_standard(returns) + _standard(scipy.stats.rankdata(returns)))
+    means = np.add.reduceat(values, counts.cumsum() - counts) / counts
+    within = ((values - means.repeat(counts)) ** 2).sum()
+    places, n = _places(config, pool), len(counts)
 
-    axes = config.axes
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    seed = int(stream(config.seed, Purpose.SAMPLES, 2).integers(2**31))
-    sampler = optuna.samplers.TPESampler(n_startup_trials=0, seed=seed)
-    history = optuna.create_study(sampler=sampler, direction="maximize")
-    space: dict[str, optuna.distributions.BaseDistribution] = {
-        name: optuna.distributions.IntDistribution(0, len(values) - 1)
-        for name, values in axes.items()
-    }
-    for candidate, own in scores.items():
-        point = {name: values.index(getattr(candidate, name)) for name, values in axes.items()}
-        history.enqueue_trial(point)
-        history.tell(history.ask(space), fmean(own))
-    proposed: list[Candidate] = []
-    for _ in range(_MOST_ASKS * count):
-        point = history.ask(space).params
-        candidate = Candidate._make(values[point[name]] for name, values in axes.items())
-        if candidate not in scores and candidate not in proposed:
-            proposed.append(candidate)
-        if len(proposed) == count:
-            break
-    return proposed
+    def deviance(weights: Floats, noise: float) -> float:
+        gram = _kernel(places[:n], weights) + np.diag(noise / counts)
+        of_repeats = within / noise + (len(values) - n) * np.log(noise)
+        return np.linalg.slogdet(gram)[1] + means @ np.linalg.solve(gram, means) + of_repeats
+
+    kernels = [
+        (rng.dirichlet(np.full(places.shape[1], 1.5)), float(np.exp(rng.uniform(-3, 0))))
+        for _ in range(_KERNELS)
+    ]
+    weights, noise = min(kernels, key=lambda each: deviance(*each))
+    prior = _kernel(places, weights)
+    gains = np.linalg.solve(prior[:n, :n] + np.diag(noise / counts), prior[:n]).T
+    epochs = places[:, Candidate._fields.index("n_epochs")]
+    return gains @ means - _THRIFT * epochs, prior - gains @ prior[:n]
 
 
-def _leaders(scores: CandidateReturns) -> list[Candidate]:
-    """The candidates that are still in the race, best first.
+def _places(config: TuneConfig, pool: list[Candidate]) -> Floats:
+    """`[candidate, axis]`, from 0 to 1 by the place of each value in its sorted list.
 
-    A tie keeps the order of proposal. The return in training would favour those that learn early.
+    A last axis says how far an update moves, which both the learning rate and the epochs decide.
     """
-    most = max(map(len, scores.values()))
-    racing = [candidate for candidate, own in scores.items() if len(own) == most]
-    return sorted(racing, key=lambda candidate: fmean(scores[candidate]), reverse=True)
+    columns = zip(config.axes.values(), zip(*pool, strict=True), strict=True)
+    places = [np.searchsorted(axis, own) / max(len(axis) - 1, 1) for axis, own in columns]
+    return np.column_stack([*places, (places[-2] + places[-1]) / 2])
+
+
+def _kernel(places: Floats, weights: Floats) -> Floats:
+    """A constant, an effect of each axis alone, and one of all together."""
+    alone = together = np.zeros((len(places), len(places)))
+    for axis, weight in zip(places.T, weights, strict=True):
+        squares = (axis[:, None] - axis) ** 2
+        alone = alone + weight * np.exp(-2 * squares)
+        together = together + weight * squares
+    distance = np.sqrt(24 * together)
+    return 1 + alone + 0.5 * (1 + distance) * np.exp(-distance)
+
+
+def _standard(values: Floats) -> Floats:
+    return (values - values.mean()) / (values.std() or 1)

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from cluster import search
@@ -17,6 +18,7 @@ from cluster.resume import assess
 from cluster.runner import before_work, finish
 from study.core.errors import InputError
 from study.core.validation import check_count
+from study.core.wording import counted
 from study.experiments import ppo
 from study.experiments import tune as tuned
 from study.experiments.candidates import CONFIRMATION, INTERFACE, Candidate
@@ -54,7 +56,7 @@ def tune(
     workers: int | None = None,
     **settings: Any,
 ) -> Path | str:
-    """Search for the γ, λ and memory to train with, or resume that, and return the run's folder.
+    """Search for the settings to train with, or resume that, and return the run's folder.
 
     `shallowplan.tune` also writes the report, and returns the answer.
 
@@ -102,14 +104,20 @@ def planned(settings: Mapping[str, Any], plan: Iterable[Any], store: Store) -> J
 
 def following_plan(job: Job) -> list[tuned.Allotment]:
     """A finished job's plan with one more round, or nothing if it is whole."""
+    config: Any = job.config
+    added = search.next_round(config, _returns(job, before=CONFIRMATION))
+    return [*config.plan, *added] if added else []
+
+
+def _returns(job: Job, before: int) -> search.CandidateReturns:
+    """Of the rounds before that one."""
     returns: dict[Candidate, list[float]] = {}
     for unit in job.units:
-        for row in read_part(job.store, part_name("agents", unit.name)).to_pylist():
-            candidate = Candidate._make(row[name] for name in Candidate._fields)
-            returns.setdefault(candidate, []).append(row["mean_return"])
-    config: Any = job.config
-    added = search.next_round(config, returns)
-    return [*config.plan, *added] if added else []
+        if tuned.round_of(unit) < before:
+            for row in read_part(job.store, part_name("agents", unit.name)).to_pylist():
+                candidate = Candidate._make(row[name] for name in Candidate._fields)
+                returns.setdefault(candidate, []).append(row["mean_return"])
+    return returns
 
 
 def record_interface(job: Job) -> None:
@@ -124,4 +132,10 @@ def _announce(job: Job) -> None:
     number = config.plan[-1].round
     count = sum(entry.round == number for entry in config.plan)
     what = "the winner and the default" if number == CONFIRMATION else f"{count} of the candidates"
-    print(f"{TUNE}: round {number} of {CONFIRMATION} trains {what}.", file=sys.stderr, flush=True)
+    say = partial(print, f"{TUNE}:", file=sys.stderr, flush=True)
+    if returns := _returns(job, before=number):
+        own = returns[best := search.leader(config, returns)]
+        say(
+            f"the leader is {best}. It returns {fmean(own):.4g}, over {counted(len(own), 'agent')}."
+        )
+    say(f"round {number} of {CONFIRMATION} trains {what}.")

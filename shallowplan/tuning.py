@@ -20,6 +20,8 @@ class TuneSettings(TypedDict, total=False):
     gammas: float | Sequence[float]
     gae_lambdas: float | Sequence[float]
     memories: int | Sequence[int]
+    learning_rates: float | Sequence[float]
+    epoch_counts: int | Sequence[int]
     n_agents: int
     n_eval_episodes: int
     seed: int
@@ -55,7 +57,7 @@ def tune(
     workers: int | None = None,
     **settings: Unpack[TuneSettings],
 ) -> Tuning:
-    """Find the discount, λ and memory to train PPO with, and return them with a trained agent.
+    """Find PPO's discount, λ, memory, learning rate and epochs, and return a trained agent too.
 
     The folder gets the run, `report.html`, `best.json` and `policy.npz`. Repeating the call resumes
     the search, or reads the answer of a finished one.

@@ -6,10 +6,16 @@ from matplotlib.axes import Axes
 from analysis.run import Run
 from analysis.statistics import mean
 from analysis.style import DISTINCT, GUIDE, band, panel
-from analysis.summaries.tune import summarise
-from study.experiments.candidates import CONFIRMATION, DEFAULT, Candidate
+from analysis.summaries.tune import by_candidate, summarise
+from study.experiments.candidates import Candidate
 
-_LABELS = {"gamma": "Discount γ", "gae_lambda": "GAE λ", "memory": "Observations remembered"}
+_LABELS = {
+    "gamma": "Discount γ",
+    "gae_lambda": "GAE λ",
+    "memory": "Observations remembered",
+    "learning_rate": "Learning rate",
+    "n_epochs": "Epochs in an update",
+}
 
 
 @panel
@@ -31,10 +37,10 @@ def search(run: Run, ax: Axes, setting: str = "gamma") -> None:
 @panel
 def confirmation(run: Run, ax: Axes) -> None:
     """The learning curves of the winner and the default, on fresh seeds."""
-    curves = run.table("curves", round=CONFIRMATION)
-    for key, rows in curves.groupby(list(Candidate._fields)):
+    default = Candidate.default(run.config)
+    for key, rows in by_candidate(run, "curves", is_confirmation=True).items():
         by_agent = rows.pivot(index="seed", columns="step", values="mean_return").ffill(axis=1)
-        label, colour = ("Default", DISTINCT[1]) if key == DEFAULT else ("Winner", DISTINCT[0])
+        label, colour = ("Default", DISTINCT[1]) if key == default else ("Winner", DISTINCT[0])
         band(ax, np.array(by_agent.columns) / 1000, mean(by_agent), color=colour, label=label)
     if confirmed := summarise(run).confirmation:
         ax.axhline(confirmed.random.value, label="Random policy", **GUIDE)

@@ -19,7 +19,7 @@ from study.runs.store import Location, Store
 
 def page(run: Run) -> Page:
     summary = summarise(run)
-    title = f"The discount, λ and memory for {run.config['env']}"
+    title = f"The settings to train with on {run.config['env']}"
     search = Plot(
         "search",
         "What the search tried",
@@ -68,4 +68,6 @@ def _candidates(summary: TuneSummary) -> Table:
         [*(f"{value:g}" for value in candidate), len(returns), f"{returns.mean():{spec}}"]
         for candidate, returns in summary.searched.items()
     ]
-    return Table("Candidates", "", ["γ", "λ", "Memory", "Agents", "Mean return"], rows)
+    caption = "The winner need not lead here, since the search also weighs similar candidates."
+    header = ["γ", "λ", "Memory", "Learning rate", "Epochs", "Agents", "Mean return"]
+    return Table("Candidates", caption, header, rows)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from analysis.claims import FEWEST_CASES
 from analysis.run import Run, cached_summary
@@ -11,7 +12,7 @@ from analysis.statistics import best_gain, mean
 from analysis.summaries.ppo import random_return, return_spec
 from study.core.arrays import Floats
 from study.core.estimates import Comparison, Estimate
-from study.experiments.candidates import CONFIRMATION, DEFAULT, Candidate
+from study.experiments.candidates import CONFIRMATION, Candidate
 
 MARGIN = 0.01
 """A gain counts from this share of the distance between a random policy and the better setting."""
@@ -25,6 +26,7 @@ class Confirmation:
     """The mean returns of fresh agents, of shape (agents,). The winner may be the default."""
 
     winner: Candidate
+    default: Candidate
     winner_returns: Floats
     default_returns: Floats
     random: Estimate
@@ -33,7 +35,7 @@ class Confirmation:
     def gain(self) -> Estimate:
         """Of the winner over the default, with Welch's interval."""
         is_constant = not (np.ptp(self.winner_returns) or np.ptp(self.default_returns))
-        if self.winner == DEFAULT or is_constant:
+        if self.winner == self.default or is_constant:
             return Estimate(*[self.winner_returns.mean() - self.default_returns.mean()] * 3)
         return best_gain([self.winner_returns], self.default_returns)[1]
 
@@ -54,7 +56,7 @@ class Confirmation:
 
     @property
     def choice(self) -> Candidate:
-        return DEFAULT if self.verdict == "default" else self.winner
+        return self.default if self.verdict == "default" else self.winner
 
     @property
     def choice_return(self) -> Estimate:
@@ -68,30 +70,34 @@ class Confirmation:
 
 @dataclass(frozen=True)
 class TuneSummary:
-    """`searched` has each candidate's returns in the search, from the winner down."""
+    """`searched` has each candidate's returns in the search, the highest first."""
 
     searched: dict[Candidate, Floats]
     confirmation: Confirmation | None
 
 
+def by_candidate(run: Run, table: str, is_confirmation: bool) -> dict[Candidate, pd.DataFrame]:
+    """Before format 3, all agents had the run's own learning rate and number of epochs."""
+    rows = run.table(table, filters=[("round", "==" if is_confirmation else "<", CONFIRMATION)])
+    rows = rows.assign(**{name: run.config[name] for name in Candidate._fields if name not in rows})
+    groups = rows.groupby(list(Candidate._fields))
+    return {Candidate._make(np.asarray(each).item() for each in key): own for key, own in groups}
+
+
 @cached_summary
 def summarise(run: Run) -> TuneSummary:
-    agents = run.table("agents")
-    is_fresh = agents["round"] == CONFIRMATION
     searched, fresh = (
-        {
-            Candidate(float(gamma), float(gae_lambda), int(memory)): own.mean_return.to_numpy()
-            for (gamma, gae_lambda, memory), own in rows.groupby(list(Candidate._fields))
-        }
-        for rows in (agents[~is_fresh], agents[is_fresh])
+        {c: own.mean_return.to_numpy() for c, own in by_candidate(run, "agents", is_fresh).items()}
+        for is_fresh in (False, True)
     )
-    order = sorted(searched, key=lambda c: (len(searched[c]), searched[c].mean()), reverse=True)
-    searched = {candidate: searched[candidate] for candidate in order}
+    searched = dict(sorted(searched.items(), key=lambda each: -each[1].mean()))
     random = random_return(run)
     if not (run.complete and random):
         return TuneSummary(searched, None)
-    winner = next((candidate for candidate in fresh if candidate != DEFAULT), DEFAULT)
-    return TuneSummary(searched, Confirmation(winner, fresh[winner], fresh[DEFAULT], random))
+    default = Candidate.default(run.config)
+    winner = next((candidate for candidate in fresh if candidate != default), default)
+    confirmation = Confirmation(winner, default, fresh[winner], fresh[default], random)
+    return TuneSummary(searched, confirmation)
 
 
 def picked_agent(run: Run, choice: Candidate) -> int:
@@ -99,7 +105,7 @@ def picked_agent(run: Run, choice: Candidate) -> int:
 
     Evaluation has no part in this, so the agent's evaluation is not flattered by it.
     """
-    curves = run.table("curves", round=CONFIRMATION, **choice._asdict())
+    curves = by_candidate(run, "curves", is_confirmation=True)[choice]
     last = curves[curves.n_episodes > 0].groupby("seed").tail(_LAST_STRETCHES)
     if last.empty:
         return int(curves.seed.min())

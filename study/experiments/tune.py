@@ -15,8 +15,8 @@ from study.deep.config import Decays, Member, MemoryLength, PPOConfig, TrainingC
 from study.deep.interface import Interface
 from study.deep.trial import Assignment, Trainer, run_trial
 from study.experiments import ppo
-from study.experiments.candidates import CONFIRMATION, DEFAULT
-from study.framework.config import ASCENDING, LIST, Count, NonNegative
+from study.experiments.candidates import CONFIRMATION, Candidate
+from study.framework.config import ASCENDING, LIST, Count, NonNegative, Positive
 from study.framework.experiment import Unit
 from study.framework.stages import Stages
 
@@ -25,6 +25,7 @@ _FEWEST_SEARCHED = 6
 _MOST_AGENTS = 10_000
 _FIRST_EPISODE = 2**31
 """Above the seeds of training. Every agent is evaluated on episodes of its own."""
+_AXIS = Field(min_length=1), *LIST, ASCENDING
 
 _KEYS = {
     "round": pa.int64(),
@@ -32,6 +33,8 @@ _KEYS = {
     "gamma": pa.float64(),
     "gae_lambda": pa.float64(),
     "memory": pa.int64(),
+    "learning_rate": pa.float64(),
+    "n_epochs": pa.int64(),
     "seed": pa.int64(),
 }
 TABLES = {name: pa.schema(_KEYS | columns) for name, columns in ppo.COLUMNS.items()}
@@ -44,6 +47,8 @@ class Allotment(NamedTuple):
     gamma: float
     gae_lambda: float
     memory: int
+    learning_rate: float
+    n_epochs: int
     n_agents: int
 
 
@@ -58,12 +63,17 @@ class TuneConfig(TrainingConfig):
     sigma: NonNegative = 0
     gammas: Decays = (0.5, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995)
     gae_lambdas: Decays = (0.5, 0.8, 0.9, 0.95, 0.98, 1)
-    memories: Annotated[tuple[MemoryLength, ...], Field(min_length=1), *LIST, ASCENDING] = (
-        1,
-        4,
-        16,
-    )
+    memories: Annotated[tuple[MemoryLength, ...], *_AXIS] = (1, 4, 16)
+    learning_rates: Annotated[tuple[Positive, ...], *_AXIS] = (3e-4, 1e-3, 3e-3, 1e-2)
+    epoch_counts: Annotated[tuple[Count, ...], *_AXIS] = (4, 10, 20)
     plan: tuple[Allotment, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_given_values(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        """A learning rate or a number of epochs is not searched if it is given without its list."""
+        lists = {"learning_rate": "learning_rates", "n_epochs": "epoch_counts"}
+        return {many: settings[one] for one, many in lists.items() if one in settings} | settings
 
     @model_validator(mode="after")
     def _check_budget(self) -> Self:
@@ -82,7 +92,12 @@ class TuneConfig(TrainingConfig):
     @property
     def axes(self) -> dict[str, tuple[float, ...]]:
         """The values to choose from, for each field of a `Candidate`."""
-        return {"gamma": self.gammas, "gae_lambda": self.gae_lambdas, "memory": self.memories}
+        lists = self.gammas, self.gae_lambdas, self.memories, self.learning_rates, self.epoch_counts
+        return dict(zip(Candidate._fields, lists, strict=True))
+
+    @property
+    def default(self) -> Candidate:
+        return Candidate.default(dict(self))
 
     @property
     def _steps_per_agent(self) -> int:
@@ -111,7 +126,7 @@ class TuneConfig(TrainingConfig):
 
     def interface(self) -> Interface:
         """Without memory. The trainer for continuous actions takes discrete ones too."""
-        return interface_of(self.training(DEFAULT.memory, is_discrete=False))
+        return interface_of(self.training(self.default.memory, is_discrete=False))
 
 
 def units(config: TuneConfig, interface: Interface) -> list[Unit]:
@@ -139,12 +154,27 @@ def units(config: TuneConfig, interface: Interface) -> list[Unit]:
     return [unit for _, unit in planned]
 
 
+def round_of(unit: Unit) -> int:
+    return int(unit.name.partition("-")[0].removeprefix("round"))
+
+
 def _agents(config: TuneConfig) -> Iterator[tuple[Allotment, Member]]:
     """No two agents of a run share a seed, or an episode of evaluation."""
     allotments = (each for each in config.plan for _ in range(each.n_agents))
     for seed, own in enumerate(allotments):
         first_episode = _FIRST_EPISODE + seed * config.n_eval_episodes
-        yield own, Member(own.gamma, config.sigma, seed, own.gae_lambda, first_episode)
+        yield (
+            own,
+            Member(
+                own.gamma,
+                config.sigma,
+                seed,
+                own.gae_lambda,
+                first_episode,
+                own.learning_rate,
+                own.n_epochs,
+            ),
+        )
 
 
 def measure(
@@ -161,6 +191,8 @@ def measure(
             "gamma": member.gamma,
             "gae_lambda": member.gae_lambda,
             "memory": interface.memory,
+            "learning_rate": member.learning_rate,
+            "n_epochs": member.n_epochs,
             "seed": member.seed,
         }
         for member in unit.data.members

@@ -9,7 +9,7 @@ from study.core.errors import InputError
 from study.framework.axes import SEPARATOR, Label, shown
 from study.runs.store import Store
 
-FORMAT = 2
+FORMAT = 3
 NAME = "manifest.json"
 
 

@@ -16,13 +16,16 @@ from analysis import Estimate
 from analysis.summaries.tune import Confirmation, picked_agent
 from cluster.search import next_round
 from cluster.tuning import following_plan, planned, record_interface
-from shallowplan.tuning import TuneSettings, tune
-from study.experiments.candidates import CONFIRMATION, DEFAULT, Candidate
+from shallowplan.tuning import TuneSettings
+from study.experiments.candidates import CONFIRMATION, Candidate
 from study.experiments.tune import TuneConfig
 from study.runs.parts import encode, write_unit
 from study.runs.store import Store
 from tests.simulators import Cue
 from tests.support import DATA, ROOT, refusal, sets
+
+DEFAULT = TuneConfig().default
+ONLY_THE_DEFAULT = dict(gammas=0.99, gae_lambdas=0.95, memories=1, learning_rate=0.001, n_epochs=20)  # noqa: C408
 
 
 def searched(config, draw):
@@ -30,29 +33,36 @@ def searched(config, draw):
     while entries := next_round(config, scores):
         config = config.model_copy(update={"plan": (*config.plan, *entries)})
         for entry in entries:
-            candidate = Candidate(*entry[1:4])
+            candidate = Candidate(*entry[1:-1])
             own = [draw(candidate) for _ in range(entry.n_agents)]
             scores.setdefault(candidate, []).extend(own)
     return config.plan
 
 
-def test_under_noise_the_search_beats_random_search_with_the_same_budget():
-    config = TuneConfig()
-    axes = (config.gammas, config.gae_lambdas, config.memories)
+def test_under_noise_the_search_beats_random_search_with_twice_the_budget():
+    config = TuneConfig(budget=50 * 100_096)
+    axes = config.axes.values()
     space = [Candidate(*values) for values in product(*axes)]
     rng = np.random.default_rng(0)
 
     def regret(candidate):
         places = [values.index(value) for values, value in zip(axes, candidate, strict=True)]
-        return np.abs(np.subtract(places, (2, 4, 1))).sum()
+        return np.abs(np.subtract(places, (2, 4, 1, 2, 0))).sum()
 
     def draw(candidate):
         return rng.normal(-regret(candidate), 2)
 
-    ours = [searched(TuneConfig(seed=seed), draw)[-2] for seed in range(25)]
-    tries = [rng.integers(len(space), size=config.n_searched) for _ in range(200)]
+    ours = [searched(config.model_copy(update={"seed": seed}), draw)[-2] for seed in range(8)]
+    tries = [rng.integers(len(space), size=2 * config.n_searched) for _ in range(200)]
     theirs = [max((space[i] for i in places), key=draw) for places in tries]
-    assert np.mean([regret(entry[1:4]) for entry in ours]) < np.mean(list(map(regret, theirs)))
+    assert np.mean([regret(entry[1:-1]) for entry in ours]) < np.mean(list(map(regret, theirs)))
+
+
+def test_fewer_epochs_win_a_tie_and_a_given_value_is_not_searched():
+    assert searched(TuneConfig(memories=1, gammas=0.9), lambda _: 500)[-2].n_epochs == 4
+    config = TuneConfig(n_epochs=7, learning_rate=0.02, learning_rates=[0.1, 0.2])
+    assert (config.epoch_counts, config.learning_rates) == ((7,), (0.1, 0.2))
+    assert config.default[3:] == (0.02, 7)
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +128,7 @@ def test_the_saved_agent_earns_its_reported_return_only_with_its_memory(cue_sear
 def test_the_agent_is_picked_by_its_training_and_judged_by_its_evaluation(cue_search):
     run = analysis.load(cue_search)
     found = analysis.Tuning.of(run)
-    choice = Candidate(found.gamma, found.gae_lambda, found.memory)
+    choice = Candidate._make(found[name] for name in Candidate._fields)
     seed = picked_agent(run, choice)
     (row,) = run.table("agents", seed=seed).itertuples()
     assert (row.round, row.memory) == (CONFIRMATION, found.memory)
@@ -130,7 +140,7 @@ def test_the_agent_is_picked_by_its_training_and_judged_by_its_evaluation(cue_se
             returns = [9, 9, 1, 1, 1, 0, 3, np.nan, 2, np.nan, 0, 0, 1, 1, 5]
             counts = [1, 1, 1, 1, 1, 1, 4, 0, 4, 0, 1, 1, 9, 9, 1]
             columns = {"mean_return": returns, "n_episodes": counts}
-            return pd.DataFrame({"seed": np.repeat([7, 8, 9], 5)} | columns)
+            return pd.DataFrame({"seed": np.repeat([7, 8, 9], 5)} | columns | choice._asdict())
 
     assert picked_agent(OnlyCurves(), choice) == 8
 
@@ -147,19 +157,16 @@ def test_the_answer_is_best_json_and_writes_itself_elsewhere(cue_search, tmp_pat
         found.write(tmp_path)
 
 
-def test_a_released_run_gives_its_answer_and_its_policy_once_repeated(tmp_path):
+def test_a_released_run_gives_its_answer(tmp_path):
     folder = shutil.copytree(DATA / "runs/format-2/tune", tmp_path / "run")
     found = analysis.Tuning.of(analysis.load(folder))
     found.write(folder)
-    assert found.policy is None and "Repeat its command to add them" in str(found)
+    assert found.policy is None and "in the table weights" in str(found)
     assert json.loads((folder / "best.json").read_text())["winner"]["gae_lambda"] == 0.9
+    assert (found.learning_rate, found.n_epochs) == (0.001, 2)
     (folder / "interface.json").write_text("{")
     with pytest.raises(study.InputError, match=r"interface\.json is damaged"):
         analysis.write_report(folder)
-    stored = {key: value for key, value in found.run.config.items() if key != "plan"}
-    repeated = tune(out=folder, **stored)
-    assert repeated.policy.episode(0)(np.zeros(4)) in (0, 1)
-    assert repeated.policy_return == found.policy_return and (folder / "policy.npz").exists()
 
 
 def test_the_function_has_every_setting_as_a_keyword_and_imports_nothing_slow():
@@ -169,7 +176,7 @@ def test_the_function_has_every_setting_as_a_keyword_and_imports_nothing_slow():
 
 
 @pytest.mark.parametrize("n_agents", [26, 27, 33, 80, 300])
-@pytest.mark.parametrize("space", [{}, {"gammas": 0.99, "gae_lambdas": 0.95, "memories": [1]}])
+@pytest.mark.parametrize("space", [{"memories": 1, "epoch_counts": 20}, ONLY_THE_DEFAULT])
 def test_the_budget_holds_and_the_default_is_confirmed_even_if_all_tie(n_agents, space):
     plan = searched(TuneConfig(total_steps=256, budget=256 * n_agents, **space), lambda _: 500)
     assert sum(entry.n_agents for entry in plan) <= n_agents
@@ -188,8 +195,8 @@ def test_the_budget_holds_and_the_default_is_confirmed_even_if_all_tie(n_agents,
     ],
 )
 def test_the_verdict(winner, default, verdict):
-    other = Candidate(0.9, 1, 4)
-    found = Confirmation(other, np.array(winner), np.array(default), Estimate(22, 20, 24))
+    other = Candidate(0.9, 1, 4, 0.01, 4)
+    found = Confirmation(other, DEFAULT, np.array(winner), np.array(default), Estimate(22, 20, 24))
     assert (found.verdict, found.choice) == (verdict, DEFAULT if verdict == "default" else other)
 
 
@@ -200,7 +207,7 @@ def test_the_verdict(winner, default, verdict):
         ("CartPole-v1", {"budget": 1000}, "at least 2,602,496 steps"),
         ("CartPole-v1", {"plan": 1}, "not a setting"),
         ("CartPole-v1", {"out": 1}, "not a setting"),
-        ("Pendulum-v1", {"trainer": "batched"}, "cannot take the action space"),
+        ("CartPole-v1", {"epoch_counts": 0}, "epoch_counts"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_written(capsys, tmp_path, env, settings, message):
