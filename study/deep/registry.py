@@ -16,7 +16,8 @@ from study.framework.extensions import Extension, resolve
 from study.framework.fingerprint import is_users
 from study.readers.gym import make, parse_id
 
-_VERSION_SUFFIX = re.compile(r"-v\d+(\?|$)")
+_ID_ENDING = re.compile(r"-v\d+(\?|$)|^[\w.]+(?<!\.py):[\w/]+-[\w-]*(\?|$)")
+"""A version, or a hyphen after `package:`. No name in Python has one."""
 
 
 def environment_factory(value: Any, info: ValidationInfo) -> Extension:
@@ -33,7 +34,7 @@ def _is_gymnasium_id(value: Any) -> bool:
     """A colon marks a reference such as `file.py:name`, unless the text is plainly an id."""
     if not isinstance(value, str):
         return False
-    return ":" not in value or value.startswith("gym:") or bool(_VERSION_SUFFIX.search(value))
+    return ":" not in value or value.startswith("gym:") or bool(_ID_ENDING.search(value))
 
 
 def _registered_factory(env_id: str) -> Extension:

@@ -1,5 +1,6 @@
 """Finds what a config names: a built-in short name, `module:attribute` or `file.py:attribute`."""
 
+import copyreg
 import sys
 import traceback
 from collections import Counter
@@ -40,8 +41,19 @@ class Extension:
     files: Mapping[str, str] = field(default_factory=dict, compare=False)
     built_in: str | None = None
 
+    def __post_init__(self) -> None:
+        if self.digest:
+            _pickle_modules_by_name()
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.target(*args, **kwargs)
+
+
+def _pickle_modules_by_name() -> None:
+    """cloudpickle refuses a module of a class of its own, such as pygame's lazy `surfarray`."""
+    for kind in set(map(type, list(sys.modules.values()))) - {ModuleType}:
+        if issubclass(kind, ModuleType):
+            copyreg.pickle(kind, lambda module: (import_module, (module.__name__,)))
 
 
 def resolve(value: Any, kind: str, builtins: Mapping[str, str], base: Path = Path()) -> Extension:

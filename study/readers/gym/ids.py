@@ -18,6 +18,8 @@ _CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
 _YES = ("true", "t", "yes", "y", "on", "1")
 _NO = ("false", "f", "no", "n", "off", "0")
 _FAILURES = (ImportError, TypeError, LookupError, ValueError, AssertionError, AttributeError)
+PACKAGES = {"MiniGrid-": "minigrid", "BabyAI-": "minigrid", "popgym-": "popgym", "ALE/": "ale_py"}
+"""The package that registers the ids with each beginning. pip knows it by the same name."""
 
 
 def make(reference: str) -> Any:
@@ -25,13 +27,32 @@ def make(reference: str) -> Any:
 
     name, _, query = reference.removeprefix(PREFIX).partition("?")
     try:
-        return gymnasium.make(name, **parse_id(reference)[1])
+        return gymnasium.make(_registered(name), **parse_id(reference)[1])
     except InputError:
         raise
     except (gymnasium.error.Error, *_FAILURES) as error:
         asked = f"{name} with {query}" if query else name
         cause = f"it knows no {error}" if isinstance(error, KeyError) else error
+        if isinstance(error, gymnasium.error.UnregisteredEnv) and ":" not in name:
+            cause = f"{cause} If a package registers it, write PACKAGE:{name}."
         raise InputError(f"Gymnasium cannot make the environment {asked}: {cause}") from None
+
+
+def _registered(name: str) -> str:
+    """The id without its `package:`, after importing the package that registers it."""
+    from gymnasium import registry
+
+    package, _, env_id = name.rpartition(":")
+    if not package and env_id not in registry:
+        package = next((own for start, own in PACKAGES.items() if env_id.startswith(start)), "")
+    try:
+        if package:
+            import_module(package)
+    except ModuleNotFoundError as error:
+        is_known = error.name in PACKAGES.values()
+        remedy = f"Run: pip install {error.name}" if is_known else "Install its package."
+        raise InputError(f"{env_id} needs the module {error.name!r}. {remedy}") from None
+    return env_id
 
 
 def parse_id(reference: str) -> tuple[str, dict[str, Any]]:
@@ -62,9 +83,7 @@ def _parameters(name: str) -> tuple[dict[str, Parameter], bool]:
     """The keywords that the environment names, and whether it takes others by `**kwargs`."""
     from gymnasium.envs import registration
 
-    module, _, name = name.rpartition(":")
-    if module:
-        import_module(module)
+    name = _registered(name)
     space, stem, version = registration.parse_env_id(name)
     if version is None:
         name = registration.get_env_id(space, stem, registration.find_highest_version(space, stem))
