@@ -61,6 +61,13 @@ class Table:
     rows: Sequence[Sequence[Any]]
 
 
+@dataclass(frozen=True)
+class Code:
+    title: str
+    caption: str
+    source: str
+
+
 class Link(NamedTuple):
     """A row of an index. `target` is empty if there is no page to link yet."""
 
@@ -76,7 +83,7 @@ class Page:
     Attributes:
         decision: What to do, which stands out above all else.
         summary: The opening paragraphs.
-        blocks: The figures and tables, in order.
+        blocks: The figures, tables and code, in order.
         details: Settings and versions.
         subject: A hash of what the page is about, by which a later one may replace it.
         files: What a run's report writes beside itself, by name.
@@ -85,7 +92,7 @@ class Page:
     title: str
     summary: Sequence[str] = ()
     claims: Sequence[Claim] = ()
-    blocks: Sequence[Plot | Table] = ()
+    blocks: Sequence[Plot | Table | Code] = ()
     warnings: Sequence[str] = ()
     links: Sequence[Link] = ()
     details: dict[str, Any] = field(default_factory=dict)

@@ -6,6 +6,7 @@ from math import isfinite
 from typing import Any, ClassVar, Self
 
 from analysis.claims import FEWEST_CASES, unseen
+from analysis.exports import exported
 from analysis.run import Run
 from analysis.statistics import mean
 from analysis.summaries.ppo import cut_episodes
@@ -15,7 +16,7 @@ from study.core.errors import InputError
 from study.core.estimates import Estimate
 from study.deep.agent import Agent
 from study.deep.policy import AgentPolicy
-from study.experiments.candidates import INTERFACE, Candidate
+from study.experiments.candidates import INTERFACE
 from study.runs.store import reading_from
 
 
@@ -37,8 +38,9 @@ class Tuning(Answer):
         policy: One agent of the choice, picked by its returns in training. It is None for a run
             of format 2, which does not hold the environment's spaces.
         policy_return: That agent's mean return in evaluation, which had no part in picking it.
+        stable_baselines3_code, rllib_code: Whole programs that train the learner that was searched.
         environment, stable_baselines3, rllib: Arguments for `study.as_in_training`, for `PPO` and
-            for `PPOConfig().training`.
+            for `PPOConfig().training`. Give either library `n_envs` environments.
     """
 
     report: ClassVar[str] = "analysis.reports.tune:write"
@@ -62,6 +64,9 @@ class Tuning(Answer):
     policy: AgentPolicy | None
     policy_return: float
     policy_return_interval: list[float] | None
+    stable_baselines3_code: str
+    rllib_code: str
+    n_envs: int
     environment: dict[str, Any]
     stable_baselines3: dict[str, Any]
     rllib: dict[str, Any]
@@ -85,14 +90,16 @@ class Tuning(Answer):
             "gain": confirmed.gain,
             "policy_return": mean(run.table("episodes", seed=seed).episode_return),
         }
-        fields = choice._asdict() | _library_settings(run.config, choice)
+        policy = _policy(run, seed, choice.memory)
+        is_masked = False
+        fields = choice._asdict() | exported(run.manifest, choice, is_masked)
         for name, (value, low, high) in estimates.items():
             fields[name] = float(value)
             fields[f"{name}_interval"] = [float(low), float(high)] if isfinite(low) else None
         return cls(
             verdict=confirmed.verdict,
             winner=confirmed.winner._asdict(),
-            policy=_policy(run, seed, choice.memory),
+            policy=policy,
             _run=run,
             _confirmed=confirmed,
             _policy_return=estimates["policy_return"],
@@ -164,8 +171,8 @@ class Tuning(Answer):
             f"{noise}. {unseen(config['n_eval_episodes'], 'episodes')}"
         )
         if config["wrapper"]:
-            text += f" Play it with your wrapper, {config['wrapper']}, around the environment."
-        return text
+            text += f" It needs your wrapper, {config['wrapper']}, around the environment."
+        return f"{text} To watch it, give this run's folder to shallowplan play."
 
 
 def _policy(run: Run, seed: int, memory: int) -> AgentPolicy | None:
@@ -180,40 +187,3 @@ def _policy(run: Run, seed: int, memory: int) -> AgentPolicy | None:
         raise InputError(
             f"{run.store}/{INTERFACE} is damaged. Repeat the run's command to mend it."
         ) from None
-
-
-def _library_settings(config: dict[str, Any], choice: Candidate) -> dict[str, Any]:
-    """Arguments for `study.as_in_training`, Stable-Baselines3's `PPO`, and RLlib's `training`."""
-    batch_size = config["n_envs"] * config["rollout_steps"]
-    shown = ("sigma", "noise_scale", "masked_dimensions", "wrapper", "max_episode_steps")
-    return {
-        "environment": {"memory": choice.memory} | {k: config[k] for k in shown if config[k]},
-        "stable_baselines3": {
-            "gamma": choice.gamma,
-            "gae_lambda": choice.gae_lambda,
-            "n_steps": config["rollout_steps"],
-            "batch_size": batch_size,
-            "n_epochs": choice.n_epochs,
-            "learning_rate": choice.learning_rate,
-            "clip_range": config["clip_range"],
-            "ent_coef": config["entropy_coefficient"],
-            "vf_coef": config["value_coefficient"],
-            "max_grad_norm": config["max_grad_norm"],
-            "policy_kwargs": {"net_arch": [config["hidden_units"]] * 2},
-        },
-        "rllib": {
-            "gamma": choice.gamma,
-            "lambda_": choice.gae_lambda,
-            "train_batch_size_per_learner": batch_size,
-            "minibatch_size": batch_size,
-            "num_epochs": choice.n_epochs,
-            "lr": [[0, choice.learning_rate], [config["total_steps"], 0]],
-            "clip_param": config["clip_range"],
-            "entropy_coeff": config["entropy_coefficient"],
-            "vf_loss_coeff": config["value_coefficient"],
-            "vf_clip_param": 1e30,  # RLlib's cap on the value loss penalises a high γ.
-            "use_kl_loss": False,
-            "grad_clip": config["max_grad_norm"],
-            "grad_clip_by": "global_norm",
-        },
-    }

@@ -6,7 +6,7 @@ from functools import partial
 
 from analysis.answers import AnswerFolder, with_files
 from analysis.figures import tune as figures
-from analysis.page import Page, Plot, Table
+from analysis.page import Code, Page, Plot, Table
 from analysis.publish import write_report
 from analysis.run import Run
 from analysis.summaries.ppo import return_spec
@@ -38,17 +38,22 @@ def page(run: Run) -> Page:
         [partial(figures.confirmation, run)],
     )
     answer = Tuning.of(run)
-    exported = Table(
-        "Settings for your own training",
-        "best.json holds these too. The first row goes to study.as_in_training, which adds the"
-        " memory and scales the rewards. Here the learning rate and the clip range fell linearly"
-        " to 0. For that, give Stable-Baselines3 each as a function: lambda left: value * left.",
-        ["For", "Settings"],
-        [[key, json.dumps(answer[key])] for key in ("environment", "stable_baselines3", "rllib")],
-    )
-    return with_files(
-        Page(title, blocks=[curves, exported, search, _candidates(summary)]), answer, "best.json"
-    )
+    programs = [
+        Code(
+            "Train it with Stable-Baselines3",
+            "This is the learner that was searched. study.as_in_training adds the memory and the"
+            " noise, and scales actions and rewards.",
+            answer.stable_baselines3_code,
+        ),
+        Code(
+            "Train it with RLlib",
+            "cluster.rllib_config gives a PPOConfig with our network and learner, since RLlib has"
+            " no setting for some of what was searched.",
+            answer.rllib_code,
+        ),
+    ]
+    blocks: list[Plot | Table | Code] = [curves, *programs, search, _candidates(summary)]
+    return with_files(Page(title, blocks=blocks), answer, "best.json")
 
 
 def write(answer: Tuning, folder: Location) -> str:

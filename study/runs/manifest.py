@@ -76,6 +76,10 @@ class Manifest:
         fields = {"format_version": FORMAT, **asdict(self)}
         store.write(NAME, json.dumps(fields, indent=1).encode())
 
+    def was_object(self, key: str) -> bool:
+        """Whether a setting such as `env` was an object in Python, which its label cannot load."""
+        return key in self.hashes and not any(mark in self.config[key] for mark in ":-")
+
     def by_cell(self) -> dict[str, "Manifest"]:
         """Each cell as a plain run, whose units keep their names. A plain run's one cell is ""."""
         if not self.cells:
