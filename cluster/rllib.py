@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from copy import copy
+from functools import partial
 from math import inf
 from typing import Any, NamedTuple
 
@@ -142,6 +143,7 @@ def algorithm_config(
 ) -> AlgorithmConfig:
     """Everything but the environment. docs/ppo.md lists what differs from RLlib's defaults."""
     n_gpus = 1 if training_device(config).type == "cuda" else 0
+    first = member.step_sizes(config, iteration=0)
     return (
         AlgorithmConfig()
         .environment(normalize_actions=False, clip_actions=False, disable_env_checking=True)
@@ -154,17 +156,17 @@ def algorithm_config(
             num_gpus_per_learner=n_gpus,
             learner_class=MatchedLearner,
             learner_config_dict={
-                "step_sizes": config.step_sizes,
+                "step_sizes": partial(member.step_sizes, config),
                 "adam_epsilon": config.adam_epsilon,
             },
         )
         .training(
             gamma=member.gamma,
             lambda_=member.gae_lambda,
-            lr=config.learning_rate,
+            lr=first.learning_rate,
             train_batch_size_per_learner=config.batch_size,
             minibatch_size=None,  # A size, even the batch's own, would add optimiser steps.
-            num_epochs=config.n_epochs,
+            num_epochs=first.n_epochs,
             use_kl_loss=False,
             entropy_coeff=config.entropy_coefficient,
             vf_clip_param=inf,  # The default caps the value loss, which penalises a high γ.

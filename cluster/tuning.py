@@ -30,7 +30,7 @@ from study.runs.store import Location, Store, writing_to
 
 def units(config: tuned.TuneConfig) -> list[Unit]:
     interface = config.interface()
-    require_extra(config.training(1, interface.actions.is_discrete).trainer, config.gpus_per_trial)
+    require_extra(config.training(1).trainer, config.gpus_per_trial)
     return tuned.units(config, interface)
 
 

@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -9,12 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from study.core.arrays import Floats, Ints, Rng
+from study.core.arrays import Bools, Floats, Rng
 from study.core.errors import InputError
+from study.deep.distributions import Actions, Distribution, distribution_of
 
 N_LAYERS = 3
-Actions = Ints | Floats
-"""Of shape (...) for one choice, (..., K) for K choices, and (..., A) if continuous."""
 Net = Literal["policy", "value"]
 _N_GATES = 3
 """A GRU has a reset gate, an update gate and a proposal, in torch's order."""
@@ -101,6 +101,16 @@ class Agent:
     def is_recurrent(self) -> bool:
         return "policy.1.state_weight" in self.weights
 
+    @property
+    def log_std(self) -> Floats:
+        """It is empty if actions are discrete."""
+        return self.weights.get("log_std", np.empty(0, np.float32))
+
+    @cached_property
+    def distribution(self) -> Distribution:
+        is_discrete = "log_std" not in self.weights
+        return distribution_of(len(self.weights["policy.2.bias"]), is_discrete, self.choices)
+
     def forward(self, observations: ArrayLike, net: Net = "policy") -> Floats:
         """One network's output on observations of shape (..., D).
 
@@ -110,20 +120,26 @@ class Agent:
             raise InputError("A recurrent agent needs its state. Call step(observations, state).")
         return self._affine(f"{net}.2.", self._features(observations, net, state=None))
 
-    def act(self, observations: ArrayLike, rng: Rng | None = None) -> Actions:
+    def act(
+        self, observations: ArrayLike, rng: Rng | None = None, mask: Bools | None = None
+    ) -> Actions:
         """Actions for observations of shape (..., D): sampled with `rng`, or else the likeliest.
 
-        A discrete action counts from 0, and follows the softmax of the logits. A continuous one is
-        Gaussian, and is not clipped to the environment's range.
+        A discrete action counts from 0, and follows the softmax of the logits that `mask` allows.
+        A continuous one is Gaussian, in the action space of `study.as_in_training`, and unclipped.
         """
-        return self._choose(self.forward(observations), rng)
+        return self._choose(self.forward(observations), rng, mask)
 
     def step(
-        self, observations: ArrayLike, state: Floats | None, rng: Rng | None = None
+        self,
+        observations: ArrayLike,
+        state: Floats | None,
+        rng: Rng | None = None,
+        mask: Bools | None = None,
     ) -> tuple[Actions, Floats]:
         """As `act`, for any agent, with the state to pass next. An episode starts with None."""
         features = self._features(observations, "policy", state)
-        return self._choose(self._affine("policy.2.", features), rng), features
+        return self._choose(self._affine("policy.2.", features), rng, mask), features
 
     def _features(self, observations: ArrayLike, net: Net, state: Floats | None) -> Floats:
         """The second hidden layer, which is also a recurrent agent's next state."""
@@ -137,15 +153,9 @@ class Agent:
     def _affine(self, prefix: str, signal: Floats) -> Floats:
         return signal @ self.weights[f"{prefix}weight"].T + self.weights[f"{prefix}bias"]
 
-    def _choose(self, output: Floats, rng: Rng | None) -> Actions:
-        if "log_std" not in self.weights:
-            # The largest of the logits plus Gumbel noise is a sample of their softmax.
-            noise = 0 if rng is None else rng.gumbel(size=output.shape)
-            return highest(output + noise, self.choices)
-        if rng is None:
-            return output
-        deviation = np.exp(self.weights["log_std"])
-        return output + deviation * rng.standard_normal(output.shape)
+    def _choose(self, outputs: Floats, rng: Rng | None, mask: Bools | None) -> Actions:
+        noise = 0 if rng is None else self.distribution.noise(rng, outputs.shape)
+        return self.distribution.choose(outputs, self.log_std, noise, mask)
 
 
 class Episode(NamedTuple):
@@ -178,17 +188,3 @@ def _gru(from_input: Floats, from_state: Floats, state: Floats) -> Floats:
     update = expit(input_update + state_update)
     proposal = np.tanh(input_proposal + reset * state_proposal)
     return (1 - update) * proposal + update * state
-
-
-def choice_edges(choices: tuple[int, ...], n_outputs: int) -> Ints:
-    """Choice k has the logits from `edges[k]` up to `edges[k + 1]`."""
-    return np.cumsum([0, *(choices or [n_outputs])])
-
-
-def highest(scores: Floats, choices: tuple[int, ...]) -> Ints:
-    """The actions that take the highest of `scores`, of shape (..., A), in each choice."""
-    if not choices:
-        return scores.argmax(axis=-1)
-    edges = choice_edges(choices, scores.shape[-1])
-    picks = [scores[..., first:stop].argmax(axis=-1) for first, stop in pairwise(edges)]
-    return np.stack(picks, axis=-1)

@@ -1,6 +1,6 @@
 """PPO for a group of independent agents at once, step for step as Stable-Baselines3 does it.
 
-Each agent has its own weights, Adam moments, gradient clipping, γ, λ, σ and random stream.
+Each agent has its own weights, Adam moments, gradient clipping, `Member` and random stream.
 """
 
 from collections.abc import Sequence
@@ -21,6 +21,7 @@ class BatchedTraining:
     def __init__(self, config: PPOConfig, interface: Interface, members: Sequence[Member]) -> None:
         rngs = [member.rng(config, Purpose.TRAINING) for member in members]
         self.config = config
+        self.members = members
         self.iteration = 0
         self.networks = _networks(config, [interface.initial_agent(config, rng) for rng in rngs])
         self.collector = Collector(config, interface, members, rngs)
@@ -30,7 +31,8 @@ class BatchedTraining:
         collector = self.collector
         batch = collector.collect(self.networks).batch(collector.gammas, collector.gae_lambdas)
         self.iteration += 1
-        self.networks.update(batch, self.config.step_sizes(self.iteration))
+        step_sizes = [member.step_sizes(self.config, self.iteration) for member in self.members]
+        self.networks.update(batch, step_sizes)
         return batch
 
     def trained(self) -> list[Trained]:

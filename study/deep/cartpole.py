@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from study.core.arrays import Bools, Floats
-from study.deep.agent import Actions
+from study.deep.distributions import Actions
 from study.deep.environments import VectorStep
 from study.kernels.cartpole import push
 

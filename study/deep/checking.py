@@ -17,10 +17,11 @@ from gymnasium.wrappers import (
 )
 
 from study.core.errors import InputError
+from study.deep.actions import ActionCode
 from study.deep.config import PPOConfig
 from study.deep.environments import Environment, Plain, users_environment, wrappers_of
 from study.deep.interface import Frames, Interface
-from study.deep.spaces import ActionCode, Flattener
+from study.deep.spaces import Flattener
 from study.deep.stored_spaces import describe
 from study.framework.extensions import users_traceback
 
@@ -47,6 +48,11 @@ def interface_of(config: PPOConfig) -> Interface:
     if flattener.left_out:
         names = ", ".join(flattener.left_out)
         notes.append(f"Agents do not see what has no fixed numeric form: {names}.")
+    if actions.is_unbounded:
+        notes.append(
+            f"The action space {actions.space!s:.80} lacks a bound, so agents explore it in steps "
+            "of about 1. If good actions are far larger or smaller, give it bounds."
+        )
     interface = Interface(
         observation_space=observation_space,
         n_observed=flattener.length,
@@ -63,11 +69,6 @@ def interface_of(config: PPOConfig) -> Interface:
 
 
 def _check_fit(config: PPOConfig, interface: Interface) -> None:
-    if config.trainer == "batched" and not interface.actions.is_discrete:
-        raise InputError(
-            f"The batched trainer cannot take the action space {interface.actions.space}. "
-            "Use trainer=rllib."
-        )
     n_sensed = interface.n_sensed
     scope = " of one frame" if interface.frames.size > 1 else ""
     if config.noise_scale is not None and len(config.noise_scale) != n_sensed:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from study.core.arrays import Bools, Floats, Rng
-from study.deep.agent import Actions, Episode, highest
+from study.deep.agent import Episode
 from study.deep.config import Member, PPOConfig
+from study.deep.distributions import Actions
 from study.deep.environments import VectorStep, open_environments, training_seed
 from study.deep.interface import Interface
 from study.deep.reward_scale import RewardNormaliser
@@ -57,7 +58,9 @@ class Collector:
         G, E = self._shape
         code = self._interface.actions
         normals = self._draw(Rng.standard_normal, T, self._interface.n_sensed)
-        gumbels = self._draw(Rng.gumbel, T, code.n_outputs)
+        distribution = code.distribution
+        noise = self._draw(distribution.noise, T, code.n_outputs)
+        log_std = networks.log_std()
 
         seen = np.empty((T + 1, G, E, self._interface.n_inputs), np.float32)
         taken = []
@@ -66,8 +69,7 @@ class Collector:
         ended = np.empty((T, G, E), bool)
         for t in range(T):
             seen[t] = self._sight.inputs
-            # The largest of the logits plus Gumbel noise is a sample of their softmax.
-            actions = highest(networks.logits(seen[t]) + gumbels[t], code.choices)
+            actions = distribution.choose(networks.outputs(seen[t]), log_std, noise[t], None)
             taken.append(actions)
             step = self._envs.step(code.to_environment(actions.reshape(G * E, *actions.shape[2:])))
             rewards[t] = step.rewards.reshape(G, E)
@@ -83,7 +85,7 @@ class Collector:
 
         return Rollout(
             seen=seen[:T],
-            actions=code.as_vectors(np.stack(taken)),
+            actions=distribution.as_vectors(np.stack(taken)),
             rewards=self._scaled(rewards) + lost,
             ended=ended,
             values=networks.values(by_agent(seen)).reshape(G, T + 1, E).swapaxes(0, 1),
@@ -92,10 +94,10 @@ class Collector:
     def close(self) -> None:
         self._envs.close()
 
-    def _draw(self, distribution: Callable[..., Floats], n_steps: int, width: int) -> Floats:
-        """Draws of shape (n_steps, G, E, width), by a method of each agent's own generator."""
+    def _draw(self, sample: Callable[..., Floats], n_steps: int, width: int) -> Floats:
+        """Draws of shape (n_steps, G, E, width), from each agent's own generator."""
         size = (n_steps, self._config.n_envs, width)
-        return np.stack([distribution(rng, size=size) for rng in self._rngs], axis=1)
+        return np.stack([sample(rng, size=size) for rng in self._rngs], axis=1)
 
     def _grouped(self, observations: Floats) -> Floats:
         """From the environments' shape (G · E, length) to (G, E, length)."""

@@ -32,10 +32,11 @@ MemoryLength = Annotated[Count, Field(le=1000)]
 
 
 class StepSizes(NamedTuple):
-    """The settings that change from one update to the next."""
+    """The settings that differ from one update, or one agent, to the next."""
 
     learning_rate: float
     clip_range: float
+    n_epochs: int
 
 
 class TrainingConfig(Config):
@@ -78,12 +79,6 @@ class TrainingConfig(Config):
         """An iteration is one rollout and one update. The last may go past `total_steps`."""
         return ceil(self.total_steps / self.batch_size)
 
-    def step_sizes(self, iteration: int) -> StepSizes:
-        """For the update after `iteration` rollouts. Both fall linearly, to 0 at `total_steps`."""
-        progress = iteration * self.batch_size / self.total_steps
-        remaining = max(0.0, 1 - progress)
-        return StepSizes(self.learning_rate * remaining, self.clip_range * remaining)
-
 
 class PPOConfig(TrainingConfig):
     """Adds the settings that the `ppo` study takes from the user, and that `tune` searches."""
@@ -114,6 +109,7 @@ class Member:
     Attributes:
         seed: Numbers the agents that share a γ and a σ.
         first_episode: The environment's seed in the first episode of evaluation.
+        learning_rate, n_epochs: If given, they replace the config's for this agent.
     """
 
     gamma: float
@@ -121,6 +117,15 @@ class Member:
     seed: int
     gae_lambda: float
     first_episode: int = 0
+    learning_rate: float | None = None
+    n_epochs: int | None = None
+
+    def step_sizes(self, config: TrainingConfig, iteration: int) -> StepSizes:
+        """For the update after `iteration` rollouts. The rate and the clip fall linearly to 0."""
+        remaining = max(0.0, 1 - iteration * config.batch_size / config.total_steps)
+        rate = config.learning_rate if self.learning_rate is None else self.learning_rate
+        n_epochs = config.n_epochs if self.n_epochs is None else self.n_epochs
+        return StepSizes(rate * remaining, config.clip_range * remaining, n_epochs)
 
     def rng(self, config: PPOConfig, purpose: Purpose) -> Rng:
         """This agent's own stream. It stays the same whatever else is in the grid."""

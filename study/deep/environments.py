@@ -3,19 +3,17 @@
 import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from math import isfinite
 from typing import Any, NamedTuple, Protocol
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import TimeLimit
 
 from study.core.arrays import Bools, Floats, Rng
 from study.core.errors import InputError
-from study.deep.agent import Actions
 from study.deep.config import TrainingConfig
+from study.deep.distributions import Actions
 from study.deep.spaces import Flattener, unbounded
 
 Environment = gymnasium.Env[Any, Any]
@@ -87,7 +85,7 @@ class Plain(gymnasium.Wrapper[Any, Any, Any, Any]):
     def _vector(self, observation: Any, method: str) -> Floats:
         vector = self._flatten(observation)
         is_finite = np.isfinite(vector)
-        if not is_finite.all():
+        if np.count_nonzero(is_finite) < len(vector):  # A third of the time of `all`.
             dimension = is_finite.argmin()
             raise InputError(
                 f"The environment's {method}() gave {vector[dimension]} in dimension {dimension} "
@@ -98,7 +96,7 @@ class Plain(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 def _finite_reward(reward: Any) -> float:
     try:
-        number = float(np.asarray(reward).item())
+        number = float(reward if isinstance(reward, float | int) else np.asarray(reward).item())
     except (TypeError, ValueError):
         number = np.nan
     if not isfinite(number):
@@ -201,20 +199,21 @@ def open_environments(
 
 
 class GymEnvironments:
-    """`Environments` of any kind, which Gymnasium steps one after another."""
+    """`Environments` of any kind, stepped in turn without the overhead of Gymnasium's vector."""
 
     def __init__(self, config: TrainingConfig, time_limit: int, seeds: Sequence[int]) -> None:
-        factories = [partial(Replayable, config, time_limit)] * len(seeds)
-        self._envs: Any = SyncVectorEnv(factories, autoreset_mode=AutoresetMode.SAME_STEP)
-        self.observations: Floats
-        self.observations, _ = self._envs.reset(seed=list(seeds))
+        self._envs = [Replayable(config, time_limit) for _ in seeds]
+        starts = [env.reset(seed=seed)[0] for env, seed in zip(self._envs, seeds, strict=True)]
+        self.observations: Floats = np.array(starts)
 
     def step(self, actions: Actions) -> VectorStep:
-        self.observations, rewards, terminated, truncated, info = self._envs.step(actions)
-        reached = self.observations.copy()
+        outcomes = [env.step(action)[:4] for env, action in zip(self._envs, actions, strict=True)]
+        reached, rewards, terminated, truncated = map(np.array, zip(*outcomes, strict=True))
+        self.observations = reached.copy()
         for i in np.flatnonzero(terminated | truncated):
-            reached[i] = info["final_obs"][i]
+            self.observations[i], _ = self._envs[i].reset()
         return VectorStep(rewards, terminated, truncated, reached)
 
     def close(self) -> None:
-        self._envs.close()
+        for env in self._envs:
+            env.close()

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from study.core.arrays import Rng
+from study.deep.actions import ActionCode
 from study.deep.agent import Agent
-from study.deep.spaces import ActionCode, Flattener
+from study.deep.spaces import Flattener
 from study.deep.stored_spaces import Description, describe, rebuild
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ class Interface:
         return {
             "observation_space": self.observation_space,
             "action_space": describe(self.actions.space),
+            "scales_actions": self.actions.is_scaled,
             "frames": self.frames._asdict(),
             "masked_dimensions": self.masked_dimensions,
             "noise_scale": self.noise_scale,
@@ -62,7 +64,9 @@ class Interface:
             observation_space=stored["observation_space"],
             n_observed=Flattener(rebuild(stored["observation_space"])).length,
             frames=Frames(**stored["frames"]),
-            actions=ActionCode(rebuild(stored["action_space"])),
+            actions=ActionCode(
+                rebuild(stored["action_space"]), stored.get("scales_actions", False)
+            ),
             masked_dimensions=tuple(stored["masked_dimensions"]),
             noise_scale=stored["noise_scale"] and tuple(stored["noise_scale"]),
             memory=stored["memory"],

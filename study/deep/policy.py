@@ -12,7 +12,8 @@ from gymnasium.spaces import Space
 
 from study.core.arrays import Floats
 from study.core.errors import InputError
-from study.deep.agent import Actions, Agent
+from study.deep.agent import Agent
+from study.deep.distributions import Actions
 from study.deep.interface import Interface
 from study.deep.rows import as_frame, column, episode_order, flattened, members, observations_in
 from study.deep.sensor import Sensor, Sight

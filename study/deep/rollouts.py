@@ -14,15 +14,17 @@ class Batch:
 
     Attributes:
         inputs: What was seen, of shape (G, B, D).
-        actions: One-hot in each choice, of shape (G, B, A).
+        actions: As `Distribution.as_vectors` gives them, of shape (G, B, A).
         advantages: Of shape (G, B).
         returns: The λ-returns, which the value networks are to predict, of shape (G, B).
+        masks: The options that were allowed, of shape (G, B, A), or None if all always are.
     """
 
     inputs: Floats
     actions: Floats
     advantages: Floats
     returns: Floats
+    masks: Bools | None = None
 
     def standardised_advantages(self) -> Floats:
         centred = self.advantages - self.advantages.mean(axis=1, keepdims=True)
@@ -35,11 +37,12 @@ class Rollout:
 
     Attributes:
         seen: What the sensor gave before each step, of shape (T, G, E, D).
-        actions: One-hot in each choice, of shape (T, G, E, A).
+        actions: As in `Batch`, of shape (T, G, E, A).
         rewards: Scaled, of shape (T, G, E). If a time limit cut the episode short, the reward
             includes γ times the value of what the step reached.
         ended: Whether the step was its episode's last, of shape (T, G, E).
         values: The estimates before each step and after the last, of shape (T + 1, G, E).
+        masks: As in `Batch`, of shape (T, G, E, A).
     """
 
     seen: Floats
@@ -47,6 +50,7 @@ class Rollout:
     rewards: Floats
     ended: Bools
     values: Floats
+    masks: Bools | None = None
 
     def advantages(self, gammas: Floats, gae_lambdas: Floats) -> Floats:
         """Generalised advantage estimates (Schulman et al., 2016), of shape (T, G, E).
@@ -64,10 +68,16 @@ class Rollout:
     def batch(self, gammas: Floats, gae_lambdas: Floats) -> Batch:
         advantages = self.advantages(gammas, gae_lambdas)
         returns = advantages + self.values[:-1]
-        return Batch(*map(by_agent, (self.seen, self.actions, advantages, returns)))
+        return Batch(
+            inputs=by_agent(self.seen),
+            actions=by_agent(self.actions),
+            advantages=by_agent(advantages),
+            returns=by_agent(returns),
+            masks=None if self.masks is None else by_agent(self.masks, bool),
+        )
 
 
-def by_agent(array: Floats) -> Floats:
-    """From the shape (T, G, E, ...) to (G, T · E, ...), in float32."""
+def by_agent(array: np.ndarray, dtype: type = np.float32) -> np.ndarray:
+    """From the shape (T, G, E, ...) to (G, T · E, ...)."""
     T, G, E, *rest = array.shape
-    return np.ascontiguousarray(array.swapaxes(0, 1), np.float32).reshape(G, T * E, *rest)
+    return np.ascontiguousarray(array.swapaxes(0, 1), dtype).reshape(G, T * E, *rest)

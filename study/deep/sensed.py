@@ -9,9 +9,10 @@ import numpy as np
 
 from study.core.arrays import Floats
 from study.core.streams import Purpose, stream
-from study.deep.agent import Actions, Episode
+from study.deep.agent import Episode
 from study.deep.checking import interface_of
 from study.deep.config import PPOConfig
+from study.deep.distributions import Actions
 from study.deep.environments import Environment, Replayable
 from study.deep.interface import Interface
 from study.deep.reward_scale import RewardNormaliser

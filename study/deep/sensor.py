@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from study.core.arrays import Bools, Floats
-from study.deep.agent import Actions
+from study.deep.distributions import Actions
 from study.deep.interface import Interface
 
 _ACTION_WEIGHT = 0.1
@@ -67,7 +67,7 @@ class Sensor:
         if interface.memory == 1:
             return Sight(reading, noise)
         kept = sight.inputs[..., interface.n_observed + interface.actions.n_outputs :]
-        taken = _ACTION_WEIGHT * interface.actions.as_vectors(actions)
+        taken = _ACTION_WEIGHT * interface.actions.as_remembered(actions)
         return Sight(_joined(kept, taken, reading), noise)
 
     def following(

@@ -11,7 +11,6 @@ from study.core.errors import InputError
 from study.deep.agent import N_LAYERS, Agent, Net
 from study.deep.config import PPOConfig, StepSizes
 from study.deep.rollouts import Batch
-from study.deep.update import NORM_GUARD
 
 
 def training_device(config: PPOConfig) -> torch.device:
@@ -27,72 +26,82 @@ def training_device(config: PPOConfig) -> torch.device:
 
 
 class TorchNetworks:
+    """Each agent's parameters are one vector, so that Adam can give it its own rate and steps."""
+
     def __init__(self, config: PPOConfig, agents: Sequence[Agent]) -> None:
         self._config = config
-        self._choices = agents[0].choices
+        self._first = agents[0]
         self._device = training_device(config)
-        self._weights = {
-            name: self._tensor(np.stack([agent.weights[name] for agent in agents])).requires_grad_()
-            for name in agents[0].weights
-        }
-        self._optimiser = torch.optim.Adam(
-            self._weights.values(), eps=config.adam_epsilon, fused=True
-        )
+        self._vectors = [
+            self._tensor(np.concatenate([x.ravel() for x in agent.weights.values()]))
+            for agent in agents
+        ]
+        groups = [{"params": [vector.requires_grad_()]} for vector in self._vectors]
+        self._optimiser = torch.optim.Adam(groups, eps=config.adam_epsilon, fused=True)
 
     @torch.no_grad()
-    def logits(self, seen: Floats) -> Floats:
-        return self._forward("policy", self._tensor(seen)).cpu().numpy()
+    def outputs(self, seen: Floats) -> Floats:
+        return _forward(self._weights(), "policy", self._tensor(seen)).cpu().numpy()
+
+    @torch.no_grad()
+    def log_std(self) -> Floats:
+        return _log_std(self._weights()).cpu().numpy()
 
     @torch.no_grad()
     def values(self, seen: Floats) -> Floats:
-        return self._forward("value", self._tensor(seen))[..., 0].cpu().numpy()
+        return _forward(self._weights(), "value", self._tensor(seen))[..., 0].cpu().numpy()
 
-    def update(self, batch: Batch, step_sizes: StepSizes) -> None:
+    def update(self, batch: Batch, step_sizes: Sequence[StepSizes]) -> None:
         config = self._config
         inputs = self._tensor(batch.inputs)
         actions = self._tensor(batch.actions)
+        masks = None if batch.masks is None else self._tensor(batch.masks)
         advantages = self._tensor(batch.standardised_advantages())
         returns = self._tensor(batch.returns)
-        clip = step_sizes.clip_range
-        self._optimiser.param_groups[0]["lr"] = step_sizes.learning_rate
-        for epoch in range(config.n_epochs):
-            logs = self._log_probabilities(inputs)
-            chosen = (logs * actions).sum(dim=2)
+        clip = self._tensor(np.array([[own.clip_range] for own in step_sizes], np.float32))
+        for epoch in range(max(own.n_epochs for own in step_sizes)):
+            weights = self._weights()
+            chosen, entropy = self._first.distribution.assess(
+                _forward(weights, "policy", inputs), _log_std(weights), actions, masks
+            )
             if epoch == 0:
                 when_taken = chosen.detach()
             ratio = (chosen - when_taken).exp()
             gain = torch.min(ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages)
-            entropy = -(logs.exp() * logs).sum(dim=2)
-            error = self._forward("value", inputs)[..., 0] - returns
+            error = _forward(weights, "value", inputs)[..., 0] - returns
             loss = config.value_coefficient * error**2 - gain - config.entropy_coefficient * entropy
             self._optimiser.zero_grad()
             loss.mean(dim=1).sum().backward()
-            self._clip_gradients()
+            for group, own in zip(self._optimiser.param_groups, step_sizes, strict=True):
+                (vector,) = group["params"]
+                group["lr"] = own.learning_rate
+                torch.nn.utils.clip_grad_norm_(vector, config.max_grad_norm)
+                if epoch >= own.n_epochs:
+                    vector.grad = None  # Adam then leaves the agent and its moments as they are.
             self._optimiser.step()
 
     def agent(self, g: int) -> Agent:
-        weights = {name: x[g].detach().cpu().numpy().copy() for name, x in self._weights.items()}
-        return Agent(weights, self._choices)
+        weights = {name: x[g].detach().cpu().numpy().copy() for name, x in self._weights().items()}
+        return Agent(weights, self._first.choices)
 
-    def _tensor(self, array: Floats) -> Tensor:
+    def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self._device)
 
-    def _forward(self, net: Net, signal: Tensor) -> Tensor:
-        for k in range(N_LAYERS):
-            weight = self._weights[f"{net}.{k}.weight"]
-            bias = self._weights[f"{net}.{k}.bias"]
-            signal = torch.baddbmm(bias[:, None], signal.tanh() if k else signal, weight.mT)
-        return signal
+    def _weights(self) -> dict[str, Tensor]:
+        """As `Agent.weights`, with a first axis for the agents."""
+        like = self._first.weights
+        parts = torch.stack(self._vectors).split([x.size for x in like.values()], dim=1)
+        named = zip(like, parts, strict=True)
+        return {name: part.unflatten(1, like[name].shape) for name, part in named}
 
-    def _log_probabilities(self, inputs: Tensor) -> Tensor:
-        """Of each option within its choice, of shape (G, B, A)."""
-        logits = self._forward("policy", inputs)
-        choices = logits.split(self._choices or logits.shape[2], dim=2)
-        return torch.cat([choice.log_softmax(dim=2) for choice in choices], dim=2)
 
-    def _clip_gradients(self) -> None:
-        gradients = [x.grad.view(len(x), -1) for x in self._weights.values() if x.grad is not None]
-        norms = torch.linalg.vector_norm(torch.cat(gradients, dim=1), dim=1, keepdim=True)
-        scale = (self._config.max_grad_norm / (norms + NORM_GUARD)).clamp(max=1)
-        for gradient in gradients:
-            gradient.mul_(scale)
+def _forward(weights: dict[str, Tensor], net: Net, signal: Tensor) -> Tensor:
+    for k in range(N_LAYERS):
+        weight = weights[f"{net}.{k}.weight"]
+        bias = weights[f"{net}.{k}.bias"]
+        signal = torch.baddbmm(bias[:, None], signal.tanh() if k else signal, weight.mT)
+    return signal
+
+
+def _log_std(weights: dict[str, Tensor]) -> Tensor:
+    return weights.get("log_std", weights["policy.2.bias"][:, :0])[:, None]

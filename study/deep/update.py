@@ -6,10 +6,11 @@ An update is `n_epochs` steps of Adam on PPO's clipped loss (Schulman et al., 20
 
 Â is the standardised advantage, c the clip range, and H the policy's entropy. ρ is the ratio of an
 action's probability now to its probability when it was taken. The mean is over one agent's B
-samples. The choices within an action are independent, and each has a softmax of its own. Each
-agent's gradient, over both its networks, is scaled to a norm of at most `max_grad_norm`.
+samples. `study.deep.distributions` defines the probabilities and the entropy. Each agent's
+gradient, over all its parameters, is scaled to a norm of at most `max_grad_norm`.
 """
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from study.core.arrays import Floats
@@ -22,15 +23,19 @@ NORM_GUARD = 1e-6
 
 
 class Networks(Protocol):
-    """Both networks of G independent agents with discrete actions, and their optimiser."""
+    """Both networks of G independent agents, and their optimiser."""
 
-    def logits(self, seen: Floats) -> Floats:
-        """From the shape (G, n, D) to (G, n, A)."""
+    def outputs(self, seen: Floats) -> Floats:
+        """Logits or mean actions, from the shape (G, n, D) to (G, n, A)."""
+
+    def log_std(self) -> Floats:
+        """Of shape (G, 1, A), or (G, 1, 0) if actions are discrete."""
 
     def values(self, seen: Floats) -> Floats:
         """From the shape (G, n, D) to (G, n)."""
 
-    def update(self, batch: Batch, step_sizes: StepSizes) -> None: ...
+    def update(self, batch: Batch, step_sizes: Sequence[StepSizes]) -> None:
+        """Agent g learns with `step_sizes[g]`."""
 
     def agent(self, g: int) -> Agent:
         """A copy of agent g as it is now."""

@@ -93,10 +93,9 @@ class TuneConfig(TrainingConfig):
         """The agents that the budget pays for, beside those of the confirmation."""
         return self.budget // self._steps_per_agent - 2 * self.n_agents
 
-    def training(self, memory: int, is_discrete: bool) -> PPOConfig:
-        """The settings of the agents with this memory, for discrete actions or continuous ones."""
-        fastest = "batched" if is_discrete else "rllib"
-        trainer = fastest if self.trainer == "auto" else self.trainer
+    def training(self, memory: int) -> PPOConfig:
+        """The settings of the agents with this memory."""
+        trainer = "batched" if self.trainer == "auto" else self.trainer
         shared = {key: getattr(self, key) for key in TrainingConfig.model_fields}
         own = {"memory": memory, "trainer": trainer, "sigmas": self.sigma}
         return PPOConfig.parse(shared | own)
@@ -110,14 +109,14 @@ class TuneConfig(TrainingConfig):
         return list(self.interface().notes)
 
     def interface(self) -> Interface:
-        """Without memory. The trainer for continuous actions takes discrete ones too."""
-        return interface_of(self.training(DEFAULT.memory, is_discrete=False))
+        """Without memory."""
+        return interface_of(self.training(DEFAULT.memory))
 
 
 def units(config: TuneConfig, interface: Interface) -> list[Unit]:
     """Groups of agents with one round and one memory. The largest of a round start first."""
     largest = replace(interface, memory=config.memories[-1])
-    training = config.training(largest.memory, interface.actions.is_discrete)
+    training = config.training(largest.memory)
     group_size = ppo.checked_group_size(training, largest)
 
     groups: dict[tuple[int, int], list[Member]] = {}
@@ -151,7 +150,7 @@ def measure(
     config: TuneConfig, unit: Unit, trainer_named: Callable[[str], Trainer]
 ) -> Stages[ppo.Tables]:
     interface = unit.data.interface
-    training = config.training(interface.memory, interface.actions.is_discrete)
+    training = config.training(interface.memory)
     trial = yield from run_trial(training, unit, trainer_named(training.trainer))
     rounds = [allotment.round for allotment, _ in _agents(config)]
     keys = [

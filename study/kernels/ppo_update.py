@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from study.core.arrays import Floats, Ints
+from study.core.arrays import Bools, Floats, Ints
 from study.kernels import helper, kernel, record, summing
 from study.kernels.perceptron import (
     SHAPE,
@@ -22,6 +22,8 @@ from study.kernels.perceptron import (
 _FIRST_DECAY = 0.9
 _SECOND_DECAY = 0.999
 """Adam's β₁ and β₂, as in torch."""
+_FORBIDDEN = np.float32(-1e30)
+"""The logit of a masked option. Its probability is 0, and 0 times its logarithm is 0 too."""
 
 
 class Samples(NamedTuple):
@@ -29,12 +31,13 @@ class Samples(NamedTuple):
 
     inputs: Floats  # (B, D)
     actions: Floats  # (B, A)
+    masks: Bools  # (B, A), or without rows if every action is allowed
     advantages: Floats  # (B,)
     returns: Floats  # (B,)
 
 
 class Settings(NamedTuple):
-    """Of one update. `n_steps` counts Adam's steps before it, and `edges` is `choice_edges`."""
+    """Of one update. `n_steps` counts Adam's steps before it. `edges` is the distribution's."""
 
     edges: Ints
     n_steps: int
@@ -50,19 +53,34 @@ class Settings(NamedTuple):
 
 _VECTOR = numba.float32[::1]
 _MATRIX = numba.float32[:, ::1]
-_SAMPLES = record(Samples, _MATRIX, _MATRIX, _VECTOR, _VECTOR)
+_SAMPLES = record(Samples, _MATRIX, _MATRIX, numba.bool_[:, ::1], _VECTOR, _VECTOR)
 _SETTINGS = record(Settings, numba.int64[::1], *[numba.int64] * 2, *[numba.float64] * 7)
 
 
 @helper
-def _to_policy_slopes(
+def _weight(
+    chosen_log: float, sample: int, samples: Samples, old_logs: Floats, clip: float, epoch: int
+) -> float:
+    """-∂loss/∂`chosen_log`: ρ Â / B, or 0 if ρ is past the clip in the advantage's direction.
+
+    Epoch 0 fills `old_logs`, the logarithm of ρ's denominator, since its policy is still the one
+    that acted.
+    """
+    if epoch == 0:
+        old_logs[sample] = chosen_log
+    ratio = np.exp(chosen_log - old_logs[sample])
+    advantage = samples.advantages[sample]
+    is_unclipped = (ratio - 1) * np.sign(advantage) <= clip
+    return ratio * advantage / len(old_logs) if is_unclipped else 0.0
+
+
+@helper
+def _to_logit_slopes(
     logits: Floats, first: int, samples: Samples, old_logs: Floats, settings: Settings, epoch: int
 ) -> None:
     """Overwrite `logits`, of shape (n, A) for the samples from `first` on, with ∂loss/∂logits.
 
-    With π a choice's softmax, that is [(π - actions) ρ Â + c_H π (log π + H)] / B. The first term
-    is 0 for a sample whose ρ is past the clip in the direction of its advantage. Epoch 0 fills
-    `old_logs`, the logarithm of ρ's denominator, since its policy is still the one that acted.
+    With π a choice's softmax, that is (π - actions) `_weight` + c_H π (log π + H) / B.
     """
     B, A = samples.actions.shape
     edges = settings.edges
@@ -70,6 +88,9 @@ def _to_policy_slopes(
     logs = np.empty(A, np.float32)
     for row in range(len(logits)):
         sample = first + row
+        for a in range(A if len(samples.masks) else 0):
+            if not samples.masks[sample, a]:
+                logits[row, a] = _FORBIDDEN
         chosen_log = np.float32(0)
         for k in range(len(edges) - 1):
             options = range(edges[k], edges[k + 1])
@@ -88,12 +109,7 @@ def _to_policy_slopes(
                 logs[a] -= log_total
                 chosen_log += logs[a] * samples.actions[sample, a]
 
-        if epoch == 0:
-            old_logs[sample] = chosen_log
-        ratio = np.exp(chosen_log - old_logs[sample])
-        advantage = samples.advantages[sample]
-        is_unclipped = (ratio - 1) * np.sign(advantage) <= settings.clip_range
-        weight = ratio * advantage / B if is_unclipped else 0.0
+        weight = _weight(chosen_log, sample, samples, old_logs, settings.clip_range, epoch)
         for a in range(A):
             logits[row, a] = (probabilities[a] - samples.actions[sample, a]) * weight
 
@@ -104,6 +120,37 @@ def _to_policy_slopes(
             for a in range(edges[k], edges[k + 1]):
                 slope = probabilities[a] * (logs[a] + entropy)
                 logits[row, a] += slope * (settings.entropy_coefficient / B)
+
+
+@helper
+def _to_mean_slopes(
+    means: Floats,
+    log_std: Floats,
+    d_log_std: Floats,
+    first: int,
+    samples: Samples,
+    old_logs: Floats,
+    settings: Settings,
+    epoch: int,
+) -> None:
+    """The same for a Gaussian's `means`. It also adds ∂loss/∂`log_std` to `d_log_std`.
+
+    With z = (action - mean) / std, the log-probability is -Σ (z² / 2 + log std), and the entropy
+    is Σ log std, both up to a constant.
+    """
+    B, A = samples.actions.shape
+    inverse_std = np.exp(-log_std)
+    z = np.empty(A, np.float32)
+    for row in range(len(means)):
+        sample = first + row
+        chosen_log = np.float32(0)
+        for a in range(A):
+            z[a] = (samples.actions[sample, a] - means[row, a]) * inverse_std[a]
+            chosen_log -= z[a] * z[a] / np.float32(2) + log_std[a]
+        weight = _weight(chosen_log, sample, samples, old_logs, settings.clip_range, epoch)
+        for a in range(A):
+            means[row, a] = -weight * z[a] * inverse_std[a]
+            d_log_std[a] += weight * (1 - z[a] * z[a]) - settings.entropy_coefficient / B
 
 
 @helper
@@ -154,7 +201,8 @@ def update(
     """`n_epochs` steps of Adam, each on all samples.
 
     Args:
-        parameters: The policy network's, which has this `shape`, and then the value network's.
+        parameters: The policy network's, which has this `shape`, then the value network's, and
+            last `log_std` if the actions are continuous.
         moments: Adam's two, of shape (2, parameters).
     """
     weights = aligned(len(parameters))
@@ -163,11 +211,15 @@ def update(
     room = workspace(shape)
     transposed = aligned(shape.n_hidden**2).reshape(shape.n_hidden, shape.n_hidden)
     old_logs = np.empty_like(samples.advantages)
+    value_shape = Shape(shape.n_inputs, shape.n_hidden, 1)
+    networks_end = n_parameters(shape) + n_parameters(value_shape)
+    log_std = weights[networks_end:]
+    d_log_std = gradient[networks_end:]
 
     for epoch in range(settings.n_epochs):
         gradient[:] = 0
         for is_policy in (True, False):
-            own = shape if is_policy else Shape(shape.n_inputs, shape.n_hidden, 1)
+            own = shape if is_policy else value_shape
             offset = 0 if is_policy else n_parameters(shape)
             net = network(weights[offset:], own)
             slopes = network(gradient[offset:], own)
@@ -176,10 +228,14 @@ def update(
                 inputs = samples.inputs[first : first + TILE]
                 output = np.empty((len(inputs), own.n_outputs), np.float32)
                 forward(net, inputs, room, output)
-                if is_policy:
-                    _to_policy_slopes(output, first, samples, old_logs, settings, epoch)
-                else:
+                if not is_policy:
                     _to_value_slopes(output, first, samples, settings)
+                elif len(log_std):
+                    _to_mean_slopes(
+                        output, log_std, d_log_std, first, samples, old_logs, settings, epoch
+                    )
+                else:
+                    _to_logit_slopes(output, first, samples, old_logs, settings, epoch)
                 backward(net, transposed, inputs, room, output, slopes)
         _adam(weights, moments, gradient, settings.n_steps + epoch + 1, settings)
 

@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from gymnasium.wrappers import RescaleAction
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 
@@ -32,7 +33,7 @@ def test_the_compiled_tanh_is_right_to_float32():
     agent = Agent.initial(1, 1, 1, True, np.random.default_rng(0))
     for name, array in agent.weights.items():
         array[:] = name.endswith("weight")
-    ours = CpuNetworks(PPOConfig(hidden_units=1), [agent]).logits(x[None, :, None])
+    ours = CpuNetworks(PPOConfig(hidden_units=1), [agent]).outputs(x[None, :, None])
     np.testing.assert_allclose(ours.ravel(), np.tanh(np.tanh(x.astype(float))), rtol=7e-7)
 
 
@@ -48,66 +49,84 @@ def test_the_physics_and_restarts_match_gymnasium():
     assert endings.min() > 5
 
 
-def random_problem(n_inputs, n_hidden, choices, n_samples):
+def random_problem(n_inputs, n_hidden, choices, n_samples, kind):
     """Three agents whose policies are far from uniform, and a batch for them."""
     rng = np.random.default_rng(0)
-    agents = [Agent.initial(n_inputs, n_hidden, sum(choices), True, rng, choices) for _ in range(3)]
+    is_discrete = kind != "continuous"
+    sizes = (n_inputs, n_hidden, sum(choices), is_discrete, rng, choices if is_discrete else ())
+    agents = [Agent.initial(*sizes) for _ in range(3)]
     for agent in agents:
         for array in agent.weights.values():
             array += rng.normal(0, 0.2, array.shape)
-    picks = [np.eye(size)[rng.integers(size, size=(3, n_samples))] for size in choices]
     inputs = rng.normal(size=(3, n_samples, n_inputs))
-    fields = (inputs, np.concatenate(picks, axis=2), *rng.normal(size=(2, 3, n_samples)))
-    return agents, Batch(*(field.astype(np.float32) for field in fields))
+    actions = np.array(
+        [a.distribution.as_vectors(a.act(x, rng)) for a, x in zip(agents, inputs, strict=True)]
+    )
+    masks = (rng.random(actions.shape) < 0.5) | (actions > 0) if kind == "masked" else None
+    fields = (inputs, actions, *rng.normal(size=(2, 3, n_samples)))
+    return agents, Batch(*(field.astype(np.float32) for field in fields), masks)
 
 
 @pytest.mark.parametrize(
-    "sizes", [(1, 1, (2,), 2), (5, 16, (3, 2, 4), 50), (7, 21, (17,), 131), (70, 80, (2, 2), 65)]
+    "sizes",
+    [
+        (1, 1, (2,), 2, "discrete"),
+        (5, 16, (3, 2, 4), 50, "discrete"),
+        (7, 21, (17,), 131, "discrete"),
+        (70, 80, (2, 2), 65, "discrete"),
+        (5, 16, (3, 2, 4), 70, "masked"),
+        (3, 16, (1,), 50, "continuous"),
+        (7, 21, (5,), 131, "continuous"),
+    ],
 )
 @pytest.mark.parametrize("max_grad_norm", [0.2, 1000])
 def test_the_kernels_match_autograd_at_any_size(sizes, max_grad_norm):
     """`TorchNetworks` is what a GPU runs. Adam's large ε lets the gradient's size show."""
     config = PPOConfig(
         hidden_units=sizes[1],
-        n_epochs=4,
         entropy_coefficient=0.3,
         adam_epsilon=0.1,
         max_grad_norm=max_grad_norm,
     )
     agents, batch = random_problem(*sizes)
     ours, theirs = CpuNetworks(config, agents), TorchNetworks(config, agents)
+    step_sizes = [StepSizes(0.05, 0.02, 4), StepSizes(0.08, 0.02, 2), StepSizes(0.03, 0.03, 5)]
     for _ in range(2):
-        ours.update(batch, StepSizes(0.05, clip_range=0.02))
-        theirs.update(batch, StepSizes(0.05, clip_range=0.02))
+        ours.update(batch, step_sizes)
+        theirs.update(batch, step_sizes)
         ours, theirs = pickle.loads(pickle.dumps((ours, theirs)))
     for g, agent in enumerate(agents):
         for name, weight in ours.agent(g).weights.items():
             np.testing.assert_allclose(weight, theirs.agent(g).weights[name], atol=2e-5)
             assert np.abs(weight - agent.weights[name]).max() > 4e-5
         expected = ours.agent(g).forward(batch.inputs[g])
-        np.testing.assert_allclose(ours.logits(batch.inputs)[g], expected, atol=2e-5)
+        np.testing.assert_allclose(ours.outputs(batch.inputs)[g], expected, atol=2e-5)
     np.testing.assert_allclose(ours.values(batch.inputs), theirs.values(batch.inputs), atol=1e-4)
 
 
 @pytest.mark.parametrize(
-    ("gamma", "entropy", "kind"),
+    ("env", "gamma", "entropy", "kind"),
     [
-        (0.49, 0, CpuNetworks),
-        (0.98, 0, CpuNetworks),
-        (1, 0.1, CpuNetworks),
-        (0.98, 0.1, TorchNetworks),
+        ("CartPole-v1", 0.49, 0, CpuNetworks),
+        ("CartPole-v1", 0.98, 0, CpuNetworks),
+        ("CartPole-v1", 1, 0.1, CpuNetworks),
+        ("CartPole-v1", 0.98, 0.1, TorchNetworks),
+        ("Pendulum-v1", 0.9, 0.1, CpuNetworks),
+        ("Pendulum-v1", 0.9, 0.1, TorchNetworks),
     ],
 )
-def test_rollouts_and_updates_match_stable_baselines3(gamma, entropy, kind, monkeypatch):
+def test_rollouts_and_updates_match_stable_baselines3(env, gamma, entropy, kind, monkeypatch):
     """Both start from the same weights and seeds, and Stable-Baselines3 replays our actions."""
-    config = PPOConfig(
-        trainer="batched", max_episode_steps=20, total_steps=2560, entropy_coefficient=entropy
-    )
+    settings = {"max_episode_steps": 20, "total_steps": 2560, "entropy_coefficient": entropy}
+    config = PPOConfig(trainer="batched", env=env, learning_rate=0.1, n_epochs=3, **settings)
+    is_discrete = env == "CartPole-v1"
     monkeypatch.setattr("study.deep.collector.training_seed", lambda rng: 77)
-    members = [Member(0.9, 1, 0, gae_lambda=0.3), Member(gamma, 0, 0, gae_lambda=0.8)]
+    monkeypatch.setattr("study.deep.collector.RewardNormaliser.divide", lambda _, rewards: rewards)
+    members = [Member(0.9, 1, 0, 0.3), Member(gamma, 0, 0, 0.8, learning_rate=1e-3, n_epochs=20)]
     group = batched.BatchedTraining(config, interface_of(config), members)
     networks = group.networks = kind(config, [each.agent for each in group.trained()])
-    envs = make_vec_env(lambda: gymnasium.make("CartPole-v1", max_episode_steps=20), 8)
+    scaled = None if is_discrete else lambda env: RescaleAction(env, np.float32(-1), np.float32(1))
+    envs = make_vec_env(lambda: gymnasium.make(env, max_episode_steps=20), 8, wrapper_class=scaled)
     peer = PPO(
         "MlpPolicy",
         envs,
@@ -129,7 +148,7 @@ def test_rollouts_and_updates_match_stable_baselines3(gamma, entropy, kind, monk
             f"{theirs}.{kind}": torch.tensor(ours[f"{name}.{kind}"])
             for name, theirs in SB3_LAYERS.items()
             for kind in ("weight", "bias")
-        }
+        } | ({} if is_discrete else {"log_std": torch.tensor(ours["log_std"])})
 
     def replay(observations):
         actions = next(script)
@@ -142,31 +161,33 @@ def test_rollouts_and_updates_match_stable_baselines3(gamma, entropy, kind, monk
     for _ in range(2):
         before = weights()
         batch = group.advance()
-        script = iter(torch.tensor(batch.actions[1]).argmax(dim=1).reshape(32, 8))
+        taken = torch.tensor(batch.actions[1]).reshape(32, 8, -1)
+        script = iter(taken.argmax(dim=2) if is_discrete else taken)
         peer.collect_rollouts(envs, callback, peer.rollout_buffer, 32)
         for ours, theirs in (
             (batch.advantages, peer.rollout_buffer.advantages),
             (batch.returns, peer.rollout_buffer.returns),
         ):
-            np.testing.assert_allclose(ours[1].reshape(32, 8), theirs, atol=1e-5)
+            np.testing.assert_allclose(ours[1].reshape(32, 8), theirs, rtol=1e-5, atol=1e-5)
         peer._update_current_progress_remaining(peer.num_timesteps, config.total_steps)
         peer.train()
         torch.testing.assert_close(weights(), dict(peer.policy.state_dict()), atol=1e-5, rtol=0)
         assert all((weights()[name] - old).abs().max() > 1e-4 for name, old in before.items())
     lengths = [episode.episode_return for episode in group.trained()[1].episodes]
-    assert min(lengths) < 20 == max(lengths)
+    assert not is_discrete or min(lengths) < 20 == max(lengths)
 
 
-def test_an_agent_depends_neither_on_its_group_nor_on_the_threads():
+@pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
+def test_an_agent_depends_neither_on_its_group_nor_on_the_threads(env):
     def last_agent(members, threads=1):
-        config = PPOConfig(trainer="batched", max_episode_steps=30, cpus_per_trial=threads)
+        config = PPOConfig(trainer="batched", env=env, max_episode_steps=30, cpus_per_trial=threads)
         group = batched.BatchedTraining(config, interface_of(config), members)
         for _ in range(4):
             group.advance()
         return group.trained()[-1].agent.to_bytes()
 
-    own = Member(0.9, 0.1, 0, 0.8)
-    others = [Member(0.2, 0.1, 0, 0.8), Member(0.5, 0, 1, 0.3)]
+    own = Member(0.9, 0.1, 0, 0.8, n_epochs=3)
+    others = [Member(0.2, 0.1, 0, 0.8), Member(0.5, 0, 1, 0.3, learning_rate=0.01, n_epochs=1)]
     assert last_agent([own]) == last_agent([*others, own]) == last_agent([*others, own], threads=2)
     assert last_agent([own]) != last_agent(others)
 

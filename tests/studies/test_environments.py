@@ -16,10 +16,11 @@ import study
 from analysis.reports import ppo as report
 from cluster.request import prepare
 from study.deep import batched
+from study.deep.actions import ActionCode
 from study.deep.checking import interface_of
 from study.deep.config import Member, PPOConfig
 from study.deep.sensor import Sensor
-from study.deep.spaces import ActionCode, Flattener
+from study.deep.spaces import Flattener
 from tests.simulators import Clock, Cue, Dials
 from tests.support import made, measured
 
@@ -80,7 +81,7 @@ def test_an_agents_actions_lie_in_the_environments_space(space):
     actions = study.Agent.from_bytes(agent.to_bytes()).act(np.zeros((50, 1)), rng)
     own = code.to_environment(actions)
     assert all(np.asarray(action) in space for action in own) and len(np.unique(own, axis=0)) > 2
-    assert code.as_vectors(actions).shape == (50, code.n_outputs)
+    assert code.as_remembered(actions).shape == (50, code.n_outputs)
 
 
 def test_nested_observations_and_several_choices_are_learnt(tmp_path):

@@ -27,7 +27,7 @@ from cluster.tuning import planned
 from shallowplan.cli import main
 from shallowplan.tuning import tune
 from study.deep.checking import interface_of
-from study.deep.config import Member, PPOConfig
+from study.deep.config import Member, PPOConfig, StepSizes
 from study.deep.cpu_networks import CpuNetworks
 from study.deep.environments import training_seed
 from study.deep.evaluation import Evaluator
@@ -104,12 +104,13 @@ def test_rllib_makes_the_same_update_as_the_batched_trainer(local_ray, tmp_path,
         ).to_numpy()
         for e in range(2)
     ]
-    settings = algorithm_config(config, Member(0.98, 0, 0, 0.8), initial, 0)
+    member = Member(0.98, 0, 0, 0.8, learning_rate=0.002, n_epochs=7)
+    settings = algorithm_config(config, member, initial, 0)
     algorithm = settings.environment("CartPole-v1").build_algo()
     algorithm.learner_group.update(
         episodes=episodes,
         timesteps={},
-        num_epochs=20,
+        num_epochs=algorithm.config.num_epochs,
         minibatch_size=algorithm.config.minibatch_size,
     )
     (theirs,) = algorithm.learner_group.get_weights().values()
@@ -125,7 +126,7 @@ def test_rllib_makes_the_same_update_as_the_batched_trainer(local_ray, tmp_path,
         values=values[:, None],
     )
     networks = CpuNetworks(config, [initial])
-    networks.update(rollout.batch(np.array([0.98]), np.array([0.8])), config.step_sizes(1))
+    networks.update(rollout.batch(np.array([0.98]), np.array([0.8])), [StepSizes(0.0015, 0.15, 7)])
     for name, ours in networks.agent(0).weights.items():
         np.testing.assert_allclose(theirs[name], ours, atol=1e-5, err_msg=name)
         assert np.abs(ours - initial.weights[name]).max() > 1e-4
@@ -252,12 +253,14 @@ def test_tune_confirms_resumes_and_exports(local_ray, capsys, tmp_path):
     assert exported.lambda_ == 1
 
 
-def test_tune_gives_continuous_actions_to_rllib(local_ray, tmp_path):
+def test_tune_gives_continuous_actions_to_the_batched_trainer(tmp_path):
     settings = {"env": "Pendulum-v1", "total_steps": 256, "n_epochs": 1, "n_eval_episodes": 1}
     job = planned(settings | {"budget": 256 * 30}, [(1, 0.9, 0.5, 2, 2)], Store.at(tmp_path))
-    _, second = job.units
-    (agent,) = job.grid.results(second)["agents"].to_pylist()
-    assert agent.items() >= {"trainer": "rllib", "gae_lambda": 0.5, "memory": 2, "seed": 1}.items()
+    (unit,) = job.units
+    _, agent = job.grid.results(unit)["agents"].to_pylist()
+    assert (
+        agent.items() >= {"trainer": "batched", "gae_lambda": 0.5, "memory": 2, "seed": 1}.items()
+    )
 
 
 def test_the_grid_resumes_and_extends_on_tune(local_ray, tmp_path):
@@ -316,7 +319,6 @@ def test_a_trial_is_retried_and_one_that_keeps_failing_is_named(local_ray, tmp_p
         ({"env": "CartPool-v1"}, "CartPool"),
         ({"trainer": "batched", "recurrent": "true"}, "needs trainer=rllib"),
         ({"gammas": 1.01}, "less than or equal to 1"),
-        ({"env": "Pendulum-v1", "trainer": "batched"}, "cannot take the action space Box"),
         ({"sigmas": [-0.1]}, "sigmas"),
         ({"noise_scale": [1, 1]}, "each of 4 dimensions"),
         ({"masked_dimensions": [4]}, "0 to 3"),
@@ -331,7 +333,9 @@ def test_bad_settings_get_a_message_before_training(local_ray, capsys, tmp_path,
 def test_only_rllib_and_a_gpu_need_torch(capsys, tmp_path, monkeypatch):
     monkeypatch.setitem(cluster.ppo._EXTRAS, "deep", ("a_module_that_is_missing",))
     assert ".[deep]" in refusal(capsys, "run", "ppo", "--out", tmp_path)
-    assert ".[deep]" in refusal(capsys, "tune", "Pendulum-v1", "--out", tmp_path)
+    assert ".[deep]" in refusal(
+        capsys, "tune", "Pendulum-v1", "--out", tmp_path, *sets(trainer="rllib")
+    )
     program = (
         "import sys; from tests.support import measured;"
         f"measured('ppo', **{TINY}); print('torch' in sys.modules)"
