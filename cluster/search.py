@@ -1,4 +1,4 @@
-"""Which agents `tune` trains next: a spread of candidates, and then Thompson sampling.
+"""Which agents `tune` trains next: a spread of candidates, and then the most promising ones.
 
 A Gaussian process pools the noisy returns of similar candidates. No agent is stopped early, since
 long horizons learn late. Each round is planned from the stored results alone, so the search does
@@ -21,9 +21,9 @@ from study.experiments.tune import Allotment, TuneConfig
 
 _SPENT_AFTER = 0.35, 0.6, 0.8, 1
 """The share of the search's agents, after each round."""
-_DARING = {2: 0.8, 3: 0.6, 4: 0.4}
-"""A round's draws stray from the posterior mean by so many of its deviations."""
-_MOST_CANDIDATES = 1600
+_DARING = {2: 1.5, 3: 1.0, 4: 0.5}
+"""A round ranks candidates by their posterior mean plus so many of its deviations."""
+_MOST_CANDIDATES = 2000
 _KERNELS = 48
 _THRIFT = 0.05
 """In deviations of the scores, what the most epochs must gain over the fewest to be chosen."""
@@ -44,7 +44,7 @@ def next_round(config: TuneConfig, scores: CandidateReturns) -> list[Allotment]:
 def leader(config: TuneConfig, scores: CandidateReturns) -> Candidate:
     """The one that was tried, and that is expected to do best."""
     tried = list(scores)
-    return tried[_posterior(config, scores, tried)[0].argmax()]
+    return tried[_Surrogate(config, scores, tried).means.argmax()]
 
 
 def _shares(number: int, config: TuneConfig, scores: CandidateReturns) -> dict[Candidate, int]:
@@ -58,14 +58,14 @@ def _shares(number: int, config: TuneConfig, scores: CandidateReturns) -> dict[C
         return Counter(_spread(config, 1, rng) if number == 1 else [])
     if number == 1:
         return Counter(_spread(config, count, rng))
-    others = map(Candidate._make, product(*config.axes.values()))
-    if n_possible > _MOST_CANDIDATES:
-        others = iter(_spread(config, _MOST_CANDIDATES, rng))  # type: ignore[assignment]
+    others = (
+        _spread(config, _MOST_CANDIDATES, rng)
+        if n_possible > _MOST_CANDIDATES
+        else map(Candidate._make, product(*config.axes.values()))
+    )
     pool = list(dict.fromkeys([*scores, *others]))
-    means, covariance = _posterior(config, scores, pool)
-    root = np.linalg.cholesky(covariance + 1e-6 * np.eye(len(pool)))
-    draws = means[:, None] + _DARING[number] * root @ rng.standard_normal((len(pool), count))
-    return Counter(pool[best] for best in draws.argmax(axis=0))
+    surrogate = _Surrogate(config, scores, pool)
+    return Counter(pool[surrogate.next_trial(_DARING[number])] for _ in range(count))
 
 
 def _spread(config: TuneConfig, count: int, rng: Rng) -> list[Candidate]:
@@ -76,36 +76,51 @@ def _spread(config: TuneConfig, count: int, rng: Rng) -> list[Candidate]:
     return [Candidate._make(map(getitem, axes, row)) for row in places]
 
 
-def _posterior(
-    config: TuneConfig, scores: CandidateReturns, pool: list[Candidate]
-) -> tuple[Floats, Floats]:
-    """The mean and the covariance of the scores in `pool`, which starts with those that were tried.
+class _Surrogate:
+    """A Gaussian process over the `pool`, which starts with the candidates that were tried.
 
-    It is that of the likeliest of some random kernels, each with its own level of noise.
+    Its kernel is the likeliest of some random ones, each with its own level of noise.
     """
-    rng = stream(config.seed, Purpose.SAMPLES, 0)
-    counts = np.array([len(own) for own in scores.values()])
-    returns = np.concatenate(list(scores.values()))
-    # Ranks keep one disaster from hiding the differences among the good candidates.
-    values = _standard(_standard(returns) + _standard(scipy.stats.rankdata(returns)))
-    means = np.add.reduceat(values, counts.cumsum() - counts) / counts
-    within = ((values - means.repeat(counts)) ** 2).sum()
-    places, n = _places(config, pool), len(counts)
 
-    def deviance(weights: Floats, noise: float) -> float:
-        gram = _kernel(places[:n], weights) + np.diag(noise / counts)
-        of_repeats = within / noise + (len(values) - n) * np.log(noise)
-        return np.linalg.slogdet(gram)[1] + means @ np.linalg.solve(gram, means) + of_repeats
+    def __init__(self, config: TuneConfig, scores: CandidateReturns, pool: list[Candidate]) -> None:
+        rng = stream(config.seed, Purpose.SAMPLES, 0)
+        counts = np.array([len(own) for own in scores.values()])
+        returns = np.concatenate(list(scores.values()))
+        # Ranks keep one disaster from hiding the differences among the good candidates.
+        values = _standard(_standard(returns) + _standard(scipy.stats.rankdata(returns)))
+        means = np.add.reduceat(values, counts.cumsum() - counts) / counts
+        within = ((values - means.repeat(counts)) ** 2).sum()
+        self._places = places = _places(config, pool)
+        tried = places[: len(counts)]
 
-    kernels = [
-        (rng.dirichlet(np.full(places.shape[1], 1.5)), float(np.exp(rng.uniform(-3, 0))))
-        for _ in range(_KERNELS)
-    ]
-    weights, noise = min(kernels, key=lambda each: deviance(*each))
-    prior = _kernel(places, weights)
-    gains = np.linalg.solve(prior[:n, :n] + np.diag(noise / counts), prior[:n]).T
-    epochs = places[:, Candidate._fields.index("n_epochs")]
-    return gains @ means - _THRIFT * epochs, prior - gains @ prior[:n]
+        def gram(weights: Floats, noise: float) -> Floats:
+            return _kernel(tried, tried, weights) + np.diag(noise / counts)
+
+        def deviance(weights: Floats, noise: float) -> float:
+            own = gram(weights, noise)
+            of_repeats = within / noise + (len(values) - len(counts)) * np.log(noise)
+            return np.linalg.slogdet(own)[1] + means @ np.linalg.solve(own, means) + of_repeats
+
+        kernels = [
+            (rng.dirichlet(np.full(places.shape[1], 3)), float(np.exp(rng.uniform(-3, 0))))
+            for _ in range(_KERNELS)
+        ]
+        self._weights, self._noise = min(kernels, key=lambda each: deviance(*each))
+        root = np.linalg.cholesky(gram(self._weights, self._noise))
+        # The posterior covariance is the prior's less the products of these columns.
+        self._known = np.linalg.solve(root, _kernel(tried, places, self._weights))
+        epochs = places[:, Candidate._fields.index("n_epochs")]
+        self.means = np.linalg.solve(root, means) @ self._known - _THRIFT * epochs
+
+    def next_trial(self, daring: float) -> int:
+        """Its place in the pool. Its result is not in yet, but will narrow the doubt around it."""
+        places, known = self._places, self._known
+        prior = _kernel(places[:1], places[:1], self._weights).item()
+        variances = np.maximum(prior - (known**2).sum(axis=0), 0)
+        best = int((self.means + daring * np.sqrt(variances)).argmax())
+        covariances = _kernel(places[[best]], places, self._weights) - known[:, best] @ known
+        self._known = np.vstack([known, covariances / np.sqrt(variances[best] + self._noise)])
+        return best
 
 
 def _places(config: TuneConfig, pool: list[Candidate]) -> Floats:
@@ -118,15 +133,11 @@ def _places(config: TuneConfig, pool: list[Candidate]) -> Floats:
     return np.column_stack([*places, (places[-2] + places[-1]) / 2])
 
 
-def _kernel(places: Floats, weights: Floats) -> Floats:
+def _kernel(first: Floats, second: Floats, weights: Floats) -> Floats:
     """A constant, an effect of each axis alone, and one of all together."""
-    alone = together = np.zeros((len(places), len(places)))
-    for axis, weight in zip(places.T, weights, strict=True):
-        squares = (axis[:, None] - axis) ** 2
-        alone = alone + weight * np.exp(-2 * squares)
-        together = together + weight * squares
-    distance = np.sqrt(24 * together)
-    return 1 + alone + 0.5 * (1 + distance) * np.exp(-distance)
+    squares = (first[:, None] - second) ** 2
+    distance = np.sqrt(12 * squares @ weights)
+    return 1 + np.exp(-2 * squares) @ weights + 1.5 * (1 + distance) * np.exp(-distance)
 
 
 def _standard(values: Floats) -> Floats:
