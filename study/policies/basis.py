@@ -1,11 +1,11 @@
 """The functions of a row's columns that a fitted policy weighs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
 
-from study.core.arrays import Floats, Ints
+from study.core.arrays import Bools, Floats, Ints
 from study.policies.encoding import GAP
 
 _BENDS = np.array([-1.3, -0.65, 0, 0.65, 1.3], np.float32)[:, None]
@@ -63,7 +63,7 @@ class Basis:
         place = coordinates(inputs[self.inputs], self.n_labels)
         return np.vstack([self.smooth(place, inputs[self.inputs] == GAP), self._boxes(inputs)])
 
-    def smooth(self, place: Floats, is_gap: np.ndarray) -> Floats:
+    def smooth(self, place: Floats, is_gap: Bools) -> Floats:
         """All features but the boxes, from the rows' `coordinates`."""
         parts = [np.ones((1, place.shape[1]), np.float32)]
         own = np.split(place, np.maximum(self.n_labels, 1).cumsum())
@@ -75,10 +75,18 @@ class Basis:
 
     def _boxes(self, inputs: Floats) -> Floats:
         is_inside = np.ones((self.n_boxes, inputs.shape[1]), bool)
-        for box, column, low, high, between in self.conditions.tolist():
-            values = inputs[int(column)]
-            is_inside[int(box)] &= ((values >= low) & (values <= high)) == bool(between)
+        for box, *condition in self.conditions.tolist():
+            is_inside[int(box)] &= inside(inputs, [condition])
         return is_inside.astype(np.float32)
+
+
+def inside(inputs: Floats, conditions: Iterable[Sequence[float]]) -> Bools:
+    """The rows that meet all the conditions, each of which is as in `Basis` after its box."""
+    is_met = np.ones(inputs.shape[1], bool)
+    for column, low, high, between in conditions:
+        values = inputs[int(column)]
+        is_met &= ((values >= low) & (values <= high)) == bool(between)
+    return is_met
 
 
 def coordinates(inputs: Floats, n_labels: Ints) -> Floats:

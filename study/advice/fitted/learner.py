@@ -136,6 +136,11 @@ class FittedLearner:
         self.starts, self.shortest_step, self.regressor = starts, shortest_step, regressor
         self.steps = objective.steps
         self.methods = methods_for(objective, not sample.ends.all(), regressor is not None)
+        # With little evidence a shorter horizon does better, as the first paper says.
+        shorter = (
+            name for name, each in self.methods.items() if 0 < each.gamma < objective.discount
+        )
+        self.fallback = next(shorter, None) if regressor is None else None
         # A number of steps is fitted and scored as the discount with that horizon.
         gamma = 1 - 1 / self.steps if self.steps else objective.working_discount**shortest_step
         self._task = Task(gamma, allowed)

@@ -78,7 +78,9 @@ class Model:
 
         Q = self.planner.backup(self.values, task.gamma)
         errors = [each for each in self.errors() if each.any()]
-        found = [trees.by_action(each, searched.action) for each in (*errors, searched.reward)]
+        found = [trees.in_errors(each, searched.action) for each in errors]
+        counts = self.targets.weight > 0
+        found.append(trees.by_action(self.targets.reward, np.where(counts, searched.action, -1)))
         splits = [split for each in found for split in each[:_MOST_BOXES]]
         boxes = list(dict.fromkeys(split.box for split in splits + steering[:_STEERING_BOXES]))
         log_p = sum((overlooked(searched, each, self._order) for each in errors), 0 * weight)

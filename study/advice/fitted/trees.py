@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from study.core.arrays import Bools, Floats, Ints, group_sums
+from study.policies.basis import inside
 
 _SCORE = 17.4
 """With twice the log of the number of inputs, the least χ² of a split. Noise seldom reaches it."""
+_OWN_SCORE = 14
 _ROUNDS = 12
 _FEWEST_ROWS = 40
 _SETTINGS = {
@@ -45,7 +47,7 @@ class Trees:
     def __init__(self, inputs: Floats, n_labels: Ints) -> None:
         import lightgbm
 
-        self._n_inputs = len(inputs)
+        self._inputs = inputs
         self._settings = _SETTINGS | {"min_gain_to_split": _SCORE + 2 * np.log(len(inputs))}
         is_label = n_labels[:, None] > 0
         self._data = lightgbm.Dataset(
@@ -85,17 +87,34 @@ class Trees:
         ]
 
     def by_action(self, target: Floats, action: Ints) -> list[Split]:
-        """The splits within each action's rows, the strongest first, with shares of the whole."""
+        """The splits within each action's rows, the strongest first, with shares of the whole.
+
+        Rows with a negative action are left out.
+        """
         found = [
             Split(share * target[rows].var() * rows.mean() / target.var(), box)
-            for rows in action == np.unique(action)[:, None]
+            for rows in action == np.unique(action[action >= 0])[:, None]
             for share, box in self.splits(target, rows)
         ]
         return sorted(found, reverse=True)
 
+    def in_errors(self, errors: Floats, action: Ints) -> list[Split]:
+        """Those of `by_action` that still stand if each box has noise of its own size.
+
+        A few rare losses that happen to lie together would otherwise make a box.
+        """
+
+        def stands(box: Box) -> bool:
+            *path, (column, low, high, _) = box
+            sides = (inside(self._inputs, [*path, (column, low, high, each)]) for each in (1, 0))
+            sums = ((group_sums(action[s], errors[s] ** k, 1) for k in (1, 2)) for s in sides)
+            return any((total**2 > _OWN_SCORE * squares).any() for total, squares in sums)
+
+        return [split for split in self.by_action(errors, action) if stands(split.box)]
+
     def shares(self, target: Floats, counts: Bools | None = None) -> Floats:
         """The share of the target's variance that each input explains."""
-        return shares_of(self.splits(target, counts), self._n_inputs)
+        return shares_of(self.splits(target, counts), len(self._inputs))
 
 
 def shares_of(splits: list[Split], n_inputs: int) -> Floats:

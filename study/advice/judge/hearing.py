@@ -153,12 +153,11 @@ class Hearing:
         trusts_model = trusts_model and not clear_errors(evidence.delays + evidence.runs, evidence)
         most = np.ptp(np.append(steps.reward, 0)) * evidence.horizon
         low, high = (lower_bound(evidence, sign, trusts_model) for sign in (1, -1))
+        value = best_estimate(evidence, trusts_model)
         if self._raw:
-            low, high = (
-                min(each, _OF_REGRESSION * abs(evidence.model.value)) for each in (low, high)
-            )
+            low, high = (min(each, _OF_REGRESSION * abs(value)) for each in (low, high))
         low, high = np.clip([low, -high] if is_judged else [-most, most], -most, most)
-        value = float(np.clip(best_estimate(evidence, trusts_model), low, high))
+        value = float(np.clip(value, low, high))
         gain = _scaled(Estimate(value, low, high), unit)
         comparison = Comparison(gain, ROUNDING * most * unit)
 

@@ -21,6 +21,8 @@ class Learner(Protocol[Fit, Kept]):
     """Makes a policy by each of its methods from some folds of a log, and scores it on another."""
 
     n_folds: int
+    fallback: str | None
+    """The default for a log that is too short to show any gain."""
 
     def fit(self, folds: frozenset[int]) -> Fit: ...
 
@@ -75,19 +77,21 @@ def choose(learner: Learner[Fit, Kept], progress: Progress) -> Choice[Fit, Kept]
         progress(len(left_out) + fold, n_parts)
         fit = learner.fit(folds - {fold})
         outer.append(learner.scores(fit, fold, folds))
-        kept.append(learner.keep(fit, _best_method(inner[fold]), fold))
+        kept.append(learner.keep(fit, _best_method(inner[fold], learner.fallback), fold))
     progress(n_parts - 1, n_parts)
-    choice = Choice(learner.fit(folds), _best_method(outer), kept, outer)
+    choice = Choice(learner.fit(folds), _best_method(outer, learner.fallback), kept, outer)
     progress(n_parts, n_parts)
     return choice
 
 
-def _best_method(by_fold: list[Scores]) -> str:
+def _best_method(by_fold: list[Scores], fallback: str | None) -> str:
     """The one that predicts best, unless another's lead over it is above 0 with 95% confidence.
 
     Always taking the best score does worse, since a small log ranks methods mostly by chance.
     """
     default = min(by_fold[0], key=lambda name: sum(scores[name].misfit for scores in by_fold))
+    if fallback and Gain.of(scores[default] for scores in by_fold).at_least <= 0:
+        default = fallback
 
     def sure_lead(name: str) -> tuple[float, bool]:
         return Gain.of(each[name] - each[default] for each in by_fold).at_least, name == default

@@ -32,6 +32,7 @@ class TableLearner:
     """`gammas` ascend to the objective's discount."""
 
     n_folds = N_FOLDS
+    fallback: str | None = None
 
     def __init__(self, folds: Folds, task: Task, gammas: Floats) -> None:
         self._folds, self._task, self._gammas = folds, task, gammas

@@ -66,8 +66,9 @@ def _horizon(found: FittedRecommendation) -> Iterator[str]:
         yield "It plans for the objective itself: no shorter horizon did clearly better."
     else:
         low, high = found.gain_interval
+        why = "" if found.shorter_horizon_helps else " The log is too short to trust a longer one."
         yield (
-            f"It plans with {found.method}, or a discount of {amount(found.gamma)}. That gains"
+            f"It plans with {found.method}, or a discount of {amount(found.gamma)}.{why} That gains"
             f" {amount(found.gain)} over planning for the objective (95% interval {amount(low)} to"
             f" {amount(high)})."
         )
