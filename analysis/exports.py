@@ -39,13 +39,11 @@ model.learn({total_steps!r})
 
 _RLLIB = """\
 import cluster
-import study
 from ray.tune.registry import register_env
 
 environment = dict(
 {environment})
-make_env = study.as_in_training(**environment)
-register_env('tuned', lambda env_config: make_env())
+register_env('tuned', cluster.rllib_environment(**environment))
 config = cluster.rllib_config(
     **environment,
 {arguments})

@@ -91,7 +91,7 @@ class Tuning(Answer):
             "policy_return": mean(run.table("episodes", seed=seed).episode_return),
         }
         policy = _policy(run, seed, choice.memory)
-        is_masked = False
+        is_masked = bool(policy and policy.interface.mask_source)
         fields = choice._asdict() | exported(run.manifest, choice, is_masked)
         for name, (value, low, high) in estimates.items():
             fields[name] = float(value)

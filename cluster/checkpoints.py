@@ -83,8 +83,7 @@ class Checkpoints:
 
     def _signature(self, unit: Unit, body: bytes) -> bytes:
         subject = json.dumps([self._subjects[unit.name], unit.name, len(unit.ids)])
-        key = os.environ.get(KEY_VARIABLE, "").encode() or _own_key()
-        return hmac.digest(key, subject.encode() + body, "sha256")
+        return hmac.digest(users_key(), subject.encode() + body, "sha256")
 
 
 @dataclass(frozen=True)
@@ -93,6 +92,10 @@ class Watch:
 
     checkpoints: Checkpoints
     show: Callable[[float], None]
+
+
+def users_key() -> bytes:
+    return os.environ.get(KEY_VARIABLE, "").encode() or _own_key()
 
 
 @cache

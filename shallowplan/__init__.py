@@ -4,6 +4,7 @@
 - `diagnose(model)` says how far ahead to plan, with how much memory and data.
 - `recommend(log)` finds a policy, and says whether it beats the current one.
 - `tune(env)` finds the discount, λ and memory to train PPO with, and returns the agent.
+- `play(folder)` shows or records that agent.
 
 Each is also a command of the same name, with the same options.
 """

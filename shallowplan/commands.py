@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from shallowplan import advice, policies, runs, tuning
+from shallowplan import advice, playing, policies, runs, tuning
 from study.core.errors import InputError
 
 _TEXTS = list[str] | None
@@ -86,6 +86,11 @@ def tune(env: str, settings: _TEXTS = None, as_json: bool = False, **options: An
         raise InputError(f"{key} is not a setting that tune takes.")
     answer = tuning.tune(env, **options, **chosen)
     _print(answer, as_json, answer.run.store)
+
+
+@command(playing.play)
+def play(folder: str, **options: Any) -> None:
+    playing.play(folder, **options)
 
 
 def _answering(function: Callable[..., Any]) -> None:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
+from shallowplan.playing import sign
 from shallowplan.runs import report_in_turn
 
 if TYPE_CHECKING:
@@ -77,5 +78,6 @@ def tune(
     from analysis.tuning import Tuning
 
     run = Run.open(folder)
+    sign(run, [env, settings.get("wrapper")])
     report_in_turn(run.store)
     return Tuning.of(run)

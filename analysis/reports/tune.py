@@ -47,8 +47,8 @@ def page(run: Run) -> Page:
         ),
         Code(
             "Train it with RLlib",
-            "cluster.rllib_config gives a PPOConfig with our network and learner, since RLlib has"
-            " no setting for some of what was searched.",
+            "This is the same learner. cluster.rllib_config gives a PPOConfig with our own network,"
+            " schedules and loss, since RLlib has no settings for some of them.",
             answer.rllib_code,
         ),
     ]

@@ -14,7 +14,7 @@ from study.core.errors import InputError
 from study.framework.config import base_of
 from study.framework.extensions import Extension, resolve
 from study.framework.fingerprint import is_users
-from study.readers.gym import make, parse_id
+from study.readers.gym.ids import PACKAGES, PREFIX, make, parse_id
 
 _ID_ENDING = re.compile(r"-v\d+(\?|$)|^[\w.]+(?<!\.py):[\w/]+-[\w-]*(\?|$)")
 """A version, or a hyphen after `package:`. No name in Python has one."""
@@ -30,11 +30,19 @@ def environment_factory(value: Any, info: ValidationInfo) -> Extension:
     return factory
 
 
+def is_public_id(value: Any) -> bool:
+    """Whether it is an id that imports nothing, or only a well-known package of environments."""
+    if not _is_gymnasium_id(value):
+        return False
+    package = value.removeprefix(PREFIX).partition("?")[0].rpartition(":")[0]
+    return not package or package in PACKAGES.values()
+
+
 def _is_gymnasium_id(value: Any) -> bool:
     """A colon marks a reference such as `file.py:name`, unless the text is plainly an id."""
     if not isinstance(value, str):
         return False
-    return ":" not in value or value.startswith("gym:") or bool(_ID_ENDING.search(value))
+    return ":" not in value or value.startswith(PREFIX) or bool(_ID_ENDING.search(value))
 
 
 def _registered_factory(env_id: str) -> Extension:
@@ -48,7 +56,7 @@ def _registered_factory(env_id: str) -> Extension:
     factory = partial(gymnasium.make, replace(spec, entry_point=creator), **options)
 
     if not is_users(sys.modules.get(creator.__module__)):
-        name = env_id.removeprefix("gym:")
+        name = env_id.removeprefix(PREFIX)
         return Extension(name, factory, built_in=name)
     # The user can edit what this id stands for, so the run is identified by the entry's contents.
     entry = resolve([creator, spec.kwargs, spec.max_episode_steps], "environment", {})
