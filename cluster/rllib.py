@@ -17,14 +17,17 @@ from torch import Tensor
 
 from cluster.ray_internals import SAMPLER_STATE, quiet_rllib
 from cluster.rllib_modules import agent_of, module_spec
+from study.core.arrays import Floats
 from study.core.errors import InputError
 from study.core.streams import Purpose
 from study.deep.agent import Agent, Trained
 from study.deep.config import DEVIATION_GUARD, Member, PPOConfig
-from study.deep.environments import Environment, training_seed
+from study.deep.environments import training_seed
 from study.deep.interface import Interface
 from study.deep.sensed import Experience, Sensed
+from study.deep.spaces import unbounded
 from study.deep.torch_networks import training_device
+from study.deep.wrappers import Environment, statistics_of
 
 _ENV_ID = "ShallowplanTraining-v0"
 
@@ -56,7 +59,7 @@ class RLlibTraining:
         sampler = self._algorithm.env_runner
         return {
             "iteration": self.iteration,
-            "start": self._start._replace(initial=self.trained()[0].agent),
+            "start": self._start._replace(initial=self._agent()),
             "experience": self._experience,
             "optimiser": self._learner().get_optimizer(DEFAULT_MODULE_ID).state_dict(),
             "sampler": {
@@ -91,7 +94,8 @@ class RLlibTraining:
         settings = algorithm_config(config, member, initial, seed)
 
         def make_sensed(**_: Any) -> Environment:
-            return Sensed(config, interface, member.sigma, experience)
+            env = Sensed(config, interface, member.sigma, experience)
+            return _WithMask(env, interface) if interface.mask_source else env
 
         with ExitStack() as stack, _registered(make_sensed) as env_id, _our_errors():
             stack.enter_context(quiet_rllib())
@@ -107,11 +111,27 @@ class RLlibTraining:
         self.iteration += 1
 
     def trained(self) -> list[Trained]:
-        agent = agent_of(self._algorithm.get_module(DEFAULT_MODULE_ID), like=self._start.initial)
+        first_env = self._algorithm.env_runner.env.unwrapped.envs[0]
+        agent = self._agent().with_statistics(statistics_of(first_env, for_agent=True))
         return [Trained(agent, self._experience.episodes)]
+
+    def _agent(self) -> Agent:
+        return agent_of(self._algorithm.get_module(DEFAULT_MODULE_ID), like=self._start.initial)
 
     def close(self) -> None:
         self._open.close()
+
+
+class _WithMask(gymnasium.ObservationWrapper[Any, Any, Any]):
+    """RLlib gives a module nothing but observations, so the mask follows the network's inputs."""
+
+    def __init__(self, env: Sensed, interface: Interface) -> None:
+        super().__init__(env)
+        self.observation_space = unbounded(interface.n_inputs + interface.actions.n_outputs)
+
+    def observation(self, observation: Floats) -> Floats:
+        mask = self.get_wrapper_attr("action_masks")()
+        return np.concatenate([observation, mask], dtype=np.float32)
 
 
 @contextmanager

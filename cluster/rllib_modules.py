@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from study.core.arrays import Floats
 from study.deep.agent import N_LAYERS, Agent
+from study.deep.distributions import FORBIDDEN_LOGIT
 
 _NETS = ("policy", "value")
 _GRU_NAMES = {
@@ -45,7 +46,7 @@ def _torch_name(agent: Agent, name: str) -> str:
 
 
 class MatchedModule(TorchRLModule, ValueFunctionAPI):
-    """Batches have the shape (B, D)."""
+    """Batches have the shape (B, D), or (B, D + A) if each observation ends with a mask."""
 
     def setup(self) -> None:
         initial: Agent = self.model_config["initial"]
@@ -63,18 +64,25 @@ class MatchedModule(TorchRLModule, ValueFunctionAPI):
         )
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
-        return self._distribution(self.policy[-1](self._features(batch, "policy")))
+        return self._distribution(batch, self._features(batch, "policy"))
 
     def compute_values(self, batch: dict[str, Any], embeddings: Any = None) -> Tensor:
         return self.value[-1](self._features(batch, "value")).squeeze(-1)
 
     def _features(self, batch: dict[str, Any], net: str) -> Tensor:
         """The second hidden layer."""
-        first, second, _ = getattr(self, net)
-        return second(first(batch[Columns.OBS]).tanh()).tanh()
+        return getattr(self, net)[1](self._first_layer(batch, net)).tanh()
 
-    def _distribution(self, output: Tensor) -> dict[str, Any]:
+    def _first_layer(self, batch: dict[str, Any], net: str) -> Tensor:
+        first = getattr(self, net)[0]
+        return first(batch[Columns.OBS][..., : first.in_features]).tanh()
+
+    def _distribution(self, batch: dict[str, Any], features: Tensor) -> dict[str, Any]:
         """Logits of shape (..., A), or means and then log deviations, of shape (..., 2A)."""
+        output = self.policy[-1](features)
+        mask = batch[Columns.OBS][..., self.policy[0].in_features :]
+        if mask.shape[-1]:
+            output = output.where(mask > 0, FORBIDDEN_LOGIT)
         if self.log_std is not None:
             output = torch.cat([output, self.log_std.expand_as(output)], dim=-1)
         return {Columns.ACTION_DIST_INPUTS: output}
@@ -91,15 +99,15 @@ class RecurrentModule(MatchedModule):
         """While acting, the critic's state must keep up too."""
         features = {net: self._features(batch, net) for net in _NETS}
         states = {net: sequence[:, -1] for net, sequence in features.items()}
-        return self._distribution(self.policy[-1](features["policy"])) | {Columns.STATE_OUT: states}
+        return self._distribution(batch, features["policy"]) | {Columns.STATE_OUT: states}
 
     def _forward_train(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
         return super()._forward(batch)
 
     def _features(self, batch: dict[str, Any], net: str) -> Tensor:
-        first, gru, _ = getattr(self, net)
+        _, gru, _ = getattr(self, net)
         state = batch[Columns.STATE_IN][net].unsqueeze(0).contiguous()
-        sequence, _ = gru(first(batch[Columns.OBS]).tanh(), state)
+        sequence, _ = gru(self._first_layer(batch, net), state)
         return sequence
 
 

@@ -7,14 +7,24 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
+from gymnasium.wrappers import ClipAction
 
-from study.core.arrays import Floats
+from study.core.arrays import Bools, Floats, Rng
 from study.core.errors import InputError
 from study.deep.distributions import Actions, Distribution, distribution_of
+from study.deep.wrappers import Environment, wrappers_of
 
 _ENDLESS_REAL = 1e30
 _ENDLESS_INTEGER = 2**31 - 1
 """A bound this large stands for none: environments often give the largest number of their type."""
+
+
+def action_space_of(env: Environment) -> Any:
+    """`ClipAction` declares an unbounded Box, but the bounds beneath it give the scale."""
+    for wrapper in wrappers_of(env):
+        if isinstance(wrapper, ClipAction) and wrapper.action_space is env.action_space:
+            return wrapper.env.action_space
+    return env.action_space
 
 
 @dataclass(frozen=True)
@@ -87,15 +97,20 @@ class ActionCode:
         if self.is_discrete:
             return flat
         centre, radius = self._scale
-        return (flat - centre) / radius
+        return np.asarray((flat - centre) / radius, float)
 
-    def as_remembered(self, actions: Actions) -> Floats:
+    def as_remembered(self, actions: Actions) -> Actions:
         """Of shape (..., A): one-hot for each choice, or else clipped and rounded as when taken."""
         if self.is_discrete:
             return self.distribution.as_vectors(actions)
         if self._is_whole and self.is_scaled:
             return self.to_network(self.to_environment(actions))
         return np.clip(actions, self.network_space.low, self.network_space.high)
+
+    def at_random(self, masks: Bools, rng: Rng) -> Actions:
+        """An environment's actions, each equally likely among those that its mask allows."""
+        noise = self.distribution.noise(rng, masks.shape)
+        return self.to_environment(self.distribution.choose(np.zeros(1), None, noise, masks))
 
     @property
     def is_unbounded(self) -> bool:

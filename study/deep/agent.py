@@ -1,10 +1,11 @@
 """An agent's weights, in the one form that both trainers start from and return."""
 
 import io
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +17,7 @@ from study.deep.distributions import Actions, Distribution, distribution_of
 
 N_LAYERS = 3
 Net = Literal["policy", "value"]
+_WRAPPER = "wrapper."
 _N_GATES = 3
 """A GRU has a reset gate, an update gate and a proposal, in torch's order."""
 
@@ -32,7 +34,8 @@ class Agent:
         weights: `policy.K.weight` of shape (outputs, inputs) and `policy.K.bias` for the layers
             K = 0, 1, 2, and the same for `value`. If actions are continuous, `log_std` holds the
             logarithm of each dimension's deviation. In a recurrent agent layer 1 is a GRU, which
-            also has `state_weight` and `state_bias`.
+            also has `state_weight` and `state_bias`. Names that start with `wrapper.` hold what
+            the environment's wrappers learnt in training.
         choices: If an action is several choices, as in MultiDiscrete, how many options each has.
 
     A run of `ppo` keeps each agent in a cell of its `weights` table. Here an untrained one, with
@@ -105,6 +108,24 @@ class Agent:
     def log_std(self) -> Floats:
         """It is empty if actions are discrete."""
         return self.weights.get("log_std", np.empty(0, np.float32))
+
+    @property
+    def statistics(self) -> dict[str, Any]:
+        """What the environment's wrappers learnt in training, such as the mean observation."""
+        return {
+            name.removeprefix(_WRAPPER): array if array.ndim else array.item()
+            for name, array in self.weights.items()
+            if name.startswith(_WRAPPER)
+        }
+
+    def with_statistics(self, statistics: Mapping[str, Any]) -> "Agent":
+        added = {_WRAPPER + name: np.asarray(value) for name, value in statistics.items()}
+        return Agent(self.weights | added, self.choices)
+
+    @property
+    def is_finite(self) -> bool:
+        own = (array for name, array in self.weights.items() if not name.startswith(_WRAPPER))
+        return all(np.isfinite(array).all() for array in own)
 
     @cached_property
     def distribution(self) -> Distribution:

@@ -37,7 +37,7 @@ class BatchedTraining:
 
     def trained(self) -> list[Trained]:
         return [
-            Trained(self.networks.agent(g), episodes)
+            Trained(self.networks.agent(g).with_statistics(self.collector.statistics(g)), episodes)
             for g, episodes in enumerate(self.collector.episodes)
         ]
 

@@ -7,6 +7,7 @@ import numpy as np
 from study.core.arrays import Bools, Floats
 from study.deep.distributions import Actions
 from study.deep.environments import VectorStep
+from study.deep.wrappers import Statistics
 from study.kernels.cartpole import push
 
 _START_SPREAD = 0.05
@@ -15,6 +16,8 @@ _N_DIMENSIONS = 4
 
 class CartPoles:
     """`Environments` in which every step pays 1."""
+
+    masks: Bools | None = None
 
     def __init__(self, seeds: Sequence[int], time_limit: int) -> None:
         self._rngs = [np.random.default_rng(seed) for seed in seeds]
@@ -29,12 +32,16 @@ class CartPoles:
         self._age += 1
         step = VectorStep(
             rewards=self._rewards,
+            own_rewards=self._rewards,
             terminated=has_failed,
             truncated=self._age >= self._time_limit,
             reached=self._state.astype(np.float32),
         )
         self._restart(step.ended)
         return step
+
+    def statistics(self, i: int) -> Statistics:
+        return {}
 
     def close(self) -> None:
         pass

@@ -4,7 +4,8 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import deepcopy
+from dataclasses import replace
+from itertools import islice, pairwise
 from math import ceil
 
 from gymnasium import spaces
@@ -17,15 +18,18 @@ from gymnasium.wrappers import (
 )
 
 from study.core.errors import InputError
-from study.deep.actions import ActionCode
+from study.deep.actions import ActionCode, action_space_of
 from study.deep.config import PPOConfig
-from study.deep.environments import Environment, Plain, users_environment, wrappers_of
+from study.deep.environments import users_environment
 from study.deep.interface import Frames, Interface
+from study.deep.masks import MaskSource, mask_source, refuse_late_mask
+from study.deep.random_play import CHECKED_STEPS, random_policy, random_steps
 from study.deep.spaces import Flattener
 from study.deep.stored_spaces import describe
+from study.deep.wrapper_checks import check_state, reward_wrapper
+from study.deep.wrappers import Environment, RewardMeter, wrappers_of
 from study.framework.extensions import users_traceback
 
-_CHECKED_STEPS = 100
 _WATCHED_STEPS = 10_000
 """How long a random policy waits for episodes to end. It is a tenth of an agent's training."""
 _WATCHED_EPISODES = 5
@@ -39,33 +43,40 @@ _DECORATION = re.compile(r"\x1b\[[\d;]*m|WARN: ")
 def interface_of(config: PPOConfig) -> Interface:
     """Raises `InputError` if the environment is broken, or the settings do not fit it."""
     with _naming_faults(config.env.label), users_environment(config) as env:
-        _check_methods(env)
+        checker.check_observation_space(env.observation_space)
+        checker.check_action_space(env.action_space)
         flattener = Flattener(env.observation_space)
-        observation_space = describe(env.observation_space)
-        actions = ActionCode(env.action_space)
-        frames = _frames(config, env)
-        time_limit, notes = _time_limit(config, env)
-    if flattener.left_out:
-        names = ", ".join(flattener.left_out)
-        notes.append(f"Agents do not see what has no fixed numeric form: {names}.")
-    if actions.is_unbounded:
-        notes.append(
-            f"The action space {actions.space!s:.80} lacks a bound, so agents explore it in steps "
-            "of about 1. If good actions are far larger or smaller, give it bounds."
+        actions = ActionCode(action_space_of(env))
+        interface = Interface(
+            observation_space=describe(env.observation_space),
+            n_observed=flattener.length,
+            frames=_frames(config, env),
+            actions=actions,
+            masked_dimensions=config.masked_dimensions,
+            noise_scale=config.noise_scale,
+            memory=config.memory,
+            time_limit=_WATCHED_STEPS,
+            mask_source=_try_one_step(config, env, actions),
         )
-    interface = Interface(
-        observation_space=observation_space,
-        n_observed=flattener.length,
-        frames=frames,
-        actions=actions,
-        masked_dimensions=config.masked_dimensions,
-        noise_scale=config.noise_scale,
-        memory=config.memory,
-        time_limit=time_limit,
-        notes=tuple(notes),
-    )
+        meters = [RewardMeter.on(layer) for layer in (*wrappers_of(env), env.unwrapped)]
+        time_limit, notes = _time_limit(config, env, interface)
+        name, about_rewards = reward_wrapper(config, env, [meter.total for meter in meters])
+        interface = replace(interface, time_limit=time_limit, reward_wrapper=name)
+        notes += about_rewards + check_state(config, env, interface)
     _check_fit(config, interface)
-    return interface
+    return replace(interface, notes=(*notes, *_about_spaces(interface, flattener)))
+
+
+def _about_spaces(interface: Interface, flattener: Flattener) -> Iterator[str]:
+    if flattener.left_out:
+        yield f"Agents do not see what has no fixed numeric form: {', '.join(flattener.left_out)}."
+    if interface.actions.is_unbounded:
+        yield (
+            f"The action space {interface.actions.space!s:.80} lacks a bound, so agents explore it "
+            "in steps of about 1. If good actions are far larger or smaller, give it bounds."
+        )
+    if interface.mask_source:
+        yield f"Agents and the random policy take only actions that {interface.mask_source} allows."
 
 
 def _check_fit(config: PPOConfig, interface: Interface) -> None:
@@ -121,20 +132,26 @@ def _naming_faults(label: str) -> Iterator[None]:
             raise InputError(f"The environment {label} does not work.{cause}") from error
 
 
-def _check_methods(env: Environment) -> None:
-    """Gymnasium's checks of the spaces, `reset` and `step`. It only warns of its old interface."""
-    checker.check_observation_space(env.observation_space)
-    checker.check_action_space(env.action_space)
+def _try_one_step(config: PPOConfig, env: Environment, code: ActionCode) -> MaskSource | None:
+    """Gymnasium's checks of `reset` and `step`, with a legal action. Returns where masks are.
+
+    The checker only warns of Gymnasium's old interface, so that is refused here.
+    """
     start = checker.env_reset_passive_checker(env, seed=0, options=None)
     if not isinstance(start, tuple) or len(start) != 2:
         raise TypeError("reset() must return (observation, info).")
-    actions = deepcopy(env.action_space)
-    actions.seed(0)
-    if len(checker.env_step_passive_checker(env, actions.sample())) != 5:
+    observation, info = start
+    source = mask_source(env, info) if config.action_masks else None
+    mask = source.read(env, observation, info, code) if source else None
+    outcome = checker.env_step_passive_checker(env, random_policy(code)(mask))
+    if len(outcome) != 5:
         raise TypeError("step() must return (observation, reward, terminated, truncated, info).")
+    if config.action_masks and not source:
+        refuse_late_mask(step_info=outcome[4])
+    return source
 
 
-def _time_limit(config: PPOConfig, env: Environment) -> tuple[int, list[str]]:
+def _time_limit(config: PPOConfig, env: Environment, interface: Interface) -> tuple[int, list[str]]:
     """The environment's own limit or the user's. With neither, one that few episodes reach.
 
     Evaluation waits for every episode to end, so there must be one. A random policy plays
@@ -145,12 +162,12 @@ def _time_limit(config: PPOConfig, env: Environment) -> tuple[int, list[str]]:
     asked = config.max_episode_steps
     if own or asked:
         steps = min(limit for limit in (own, asked) if limit)
-        _random_lengths(TimeLimit(env, steps), _CHECKED_STEPS)
+        _random_lengths(TimeLimit(env, steps), interface, CHECKED_STEPS)
         if asked and asked > steps:
             return steps, [f"The environment's own limit cuts episodes at {steps:,} steps."]
         return steps, []
 
-    lengths = _random_lengths(env, _WATCHED_STEPS)
+    lengths = _random_lengths(env, interface, _WATCHED_STEPS)
     if lengths:
         steps = _SHORTEST_LIMIT * ceil(_ROOM * max(lengths) / _SHORTEST_LIMIT)
         seen = f"A random policy's episodes ended within {max(lengths):,}."
@@ -163,18 +180,8 @@ def _time_limit(config: PPOConfig, env: Environment) -> tuple[int, list[str]]:
     ]
 
 
-def _random_lengths(env: Environment, most_steps: int) -> list[int]:
+def _random_lengths(env: Environment, interface: Interface, most_steps: int) -> list[int]:
     """The lengths of the first few episodes of a random policy."""
-    plain = Plain(env)
-    actions = deepcopy(env.action_space)
-    actions.seed(0)
-    plain.reset(seed=0)
-    lengths: list[int] = []
-    for step in range(1, most_steps + 1):
-        _, _, terminated, truncated, _ = plain.step(actions.sample())
-        if terminated or truncated:
-            lengths.append(step - sum(lengths))
-            if len(lengths) == _WATCHED_EPISODES:
-                break
-            plain.reset()
-    return lengths
+    steps = enumerate(islice(random_steps(env, interface), most_steps), start=1)
+    ends = islice((count for count, step in steps if step.has_ended), _WATCHED_EPISODES)
+    return [end - start for start, end in pairwise([0, *ends])]

@@ -1,6 +1,7 @@
 """The batched trainer's agents, acting in their environments."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from study.deep.reward_scale import RewardNormaliser
 from study.deep.rollouts import Rollout, by_agent
 from study.deep.sensor import Sensor
 from study.deep.update import Networks
+from study.deep.wrappers import Statistics
 
 
 class Collector:
@@ -48,7 +50,7 @@ class Collector:
         self._sensor = Sensor(interface, sigmas[:, None, None])
         first_seeds = [training_seed(rng) for rng in rngs]
         seeds = [first + e for first in first_seeds for e in range(config.n_envs)]
-        self._envs = open_environments(config, interface.time_limit, seeds)
+        self._envs = open_environments(config, interface, seeds, frozen={})
         (normals,) = self._draw(Rng.standard_normal, 1, interface.n_sensed)
         self._sight = self._sensor.first(self._grouped(self._envs.observations), normals)
 
@@ -63,16 +65,22 @@ class Collector:
         log_std = networks.log_std()
 
         seen = np.empty((T + 1, G, E, self._interface.n_inputs), np.float32)
-        taken = []
+        taken = np.empty((T, G, E, *code.network_space.shape), code.network_space.dtype)
         rewards = np.empty((T, G, E))
+        own_rewards = np.empty((T, G, E))
+        masks = np.empty((T, G, E, code.n_outputs), bool) if self._interface.mask_source else None
         lost = np.zeros((T, G, E))
         ended = np.empty((T, G, E), bool)
         for t in range(T):
             seen[t] = self._sight.inputs
-            actions = distribution.choose(networks.outputs(seen[t]), log_std, noise[t], None)
-            taken.append(actions)
+            mask = None
+            if masks is not None:
+                masks[t] = mask = self._grouped(self._envs.masks)
+            taken[t] = distribution.choose(networks.outputs(seen[t]), log_std, noise[t], mask)
+            actions = taken[t]
             step = self._envs.step(code.to_environment(actions.reshape(G * E, *actions.shape[2:])))
             rewards[t] = step.rewards.reshape(G, E)
+            own_rewards[t] = step.own_rewards.reshape(G, E)
             ended[t] = step.ended.reshape(G, E)
             if step.cut_short.any():
                 lost[t] = self._lost_to_time_limit(networks, actions, step)
@@ -81,15 +89,20 @@ class Collector:
                 self._sight, actions, observations, normals[t], is_new=ended[t]
             )
         seen[T] = self._sight.inputs
-        self._record_episodes(rewards, ended)
+        self._record_episodes(own_rewards, ended)
 
         return Rollout(
             seen=seen[:T],
-            actions=distribution.as_vectors(np.stack(taken)),
+            actions=distribution.as_vectors(taken),
             rewards=self._scaled(rewards) + lost,
             ended=ended,
             values=networks.values(by_agent(seen)).reshape(G, T + 1, E).swapaxes(0, 1),
+            masks=masks,
         )
+
+    def statistics(self, g: int) -> Statistics:
+        """Each environment's wrappers learn by themselves. Agent g keeps those of its first."""
+        return self._envs.statistics(g * self._config.n_envs)
 
     def close(self) -> None:
         self._envs.close()
@@ -99,9 +112,9 @@ class Collector:
         size = (n_steps, self._config.n_envs, width)
         return np.stack([sample(rng, size=size) for rng in self._rngs], axis=1)
 
-    def _grouped(self, observations: Floats) -> Floats:
+    def _grouped(self, rows: Any) -> np.ndarray:
         """From the environments' shape (G · E, length) to (G, E, length)."""
-        return observations.reshape(*self._shape, -1)
+        return rows.reshape(*self._shape, -1)
 
     def _scaled(self, rewards: Floats) -> Floats:
         """Each agent's rewards over its own scale, of shape (T, G, E)."""

@@ -46,6 +46,8 @@ class TrainingConfig(Config):
     wrapper: Annotated[Extension, *extension("wrapper", {})] | None = None
     noise_scale: tuple[NonNegative, ...] | None = None
     masked_dimensions: Annotated[tuple[Whole, ...], *LIST] = ()
+    action_masks: bool = True
+    training_wrappers: Annotated[tuple[str, ...], *LIST] = ()
     total_steps: Count = 100_000
     n_eval_episodes: Annotated[Count, Field(le=10_000)] = 100
     max_episode_steps: Count | None = None

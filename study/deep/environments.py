@@ -1,7 +1,7 @@
 """The user's environment, with its wrapper and a time limit: one copy, or many at once."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import isfinite
 from typing import Any, NamedTuple, Protocol
@@ -14,9 +14,18 @@ from study.core.arrays import Bools, Floats, Rng
 from study.core.errors import InputError
 from study.deep.config import TrainingConfig
 from study.deep.distributions import Actions
+from study.deep.interface import Interface
 from study.deep.spaces import Flattener, unbounded
-
-Environment = gymnasium.Env[Any, Any]
+from study.deep.wrappers import (
+    Environment,
+    RewardMeter,
+    Statistics,
+    as_number,
+    name_of,
+    restore,
+    statistics_of,
+    wrappers_of,
+)
 
 _TRAINING_SEEDS = range(2**20, 2**30)
 """Evaluation takes its seeds from outside this range."""
@@ -56,31 +65,50 @@ def _required_arguments(factory: Any) -> list[str]:
     ]
 
 
-def wrappers_of(env: Environment) -> Iterator[gymnasium.Wrapper[Any, Any, Any, Any]]:
-    """From the outside in."""
-    while isinstance(env, gymnasium.Wrapper):
-        yield env
-        env = env.env
-
-
 class Plain(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Gives vectors, plain numbers and no infos. It stops at a number that is not finite."""
+    """Gives vectors, plain numbers and no infos. It stops at a number that is not finite.
 
-    def __init__(self, env: Environment) -> None:
+    Attributes:
+        observation: The latest, as the environment gave it.
+        mask: The actions that are allowed now, or None if the environment has no masks. Once an
+            episode has ended it allows all, since the environment's may then be missing or empty.
+        own_reward: The latest reward, before the wrappers that only serve training.
+    """
+
+    def __init__(self, env: Environment, interface: Interface) -> None:
         super().__init__(env)
         self._flatten = Flattener(env.observation_space)
         self.observation_space = unbounded(self._flatten.length)
+        self.mask: Bools | None = None
+        self._interface = interface
+        named = [each for each in wrappers_of(env) if name_of(each) == interface.reward_wrapper]
+        self._meter = RewardMeter.on(named[-1].env) if named else None
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Floats, dict[str, Any]]:
-        observation, _ = self.env.reset(seed=seed, options=options)
-        return self._vector(observation, "reset"), {}
+        self.observation, info = self.env.reset(seed=seed, options=options)
+        vector = self._vector(self.observation, "reset")
+        self._read_mask(info, has_ended=False)
+        return vector, {}
 
     def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, _ = self.env.step(action)
-        vector = self._vector(observation, "step")
-        return vector, _finite_reward(reward), bool(terminated), bool(truncated), {}
+        if self._meter:
+            self._meter.total = 0.0
+        self.observation, reward, terminated, truncated, info = self.env.step(action)
+        vector = self._vector(self.observation, "step")
+        reward = _finite_reward(reward)
+        self.own_reward = _finite_reward(self._meter.total) if self._meter else reward
+        self._read_mask(info, has_ended=terminated or truncated)
+        return vector, reward, bool(terminated), bool(truncated), {}
+
+    def _read_mask(self, info: Any, has_ended: bool) -> None:
+        source = self._interface.mask_source
+        code = self._interface.actions
+        if source and has_ended:
+            self.mask = np.ones(code.n_outputs, bool)
+        elif source:
+            self.mask = source.read(self.env, self.observation, info, code)
 
     def _vector(self, observation: Any, method: str) -> Floats:
         vector = self._flatten(observation)
@@ -95,10 +123,7 @@ class Plain(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 
 def _finite_reward(reward: Any) -> float:
-    try:
-        number = float(reward if isinstance(reward, float | int) else np.asarray(reward).item())
-    except (TypeError, ValueError):
-        number = np.nan
+    number = as_number(reward)
     if not isfinite(number):
         raise InputError(f"The environment's step() gave the reward {reward!s:.80}.")
     return number
@@ -106,10 +131,11 @@ def _finite_reward(reward: Any) -> float:
 
 @dataclass
 class _Episode:
-    """An episode so far: the seed or the generator's state that began it, and what followed."""
+    """An episode so far: the seed, generator and statistics that began it, and what followed."""
 
     seed: int | None
     rng_state: Any
+    statistics: Statistics
     observation: Floats
     actions: list[Any] = field(default_factory=list)
 
@@ -117,16 +143,18 @@ class _Episode:
 class Replayable(Plain):
     """Records its episode, so that a new copy can replay it to the same state."""
 
-    def __init__(self, config: TrainingConfig, time_limit: int) -> None:
-        super().__init__(TimeLimit(users_environment(config), time_limit))
-        self._arguments = (config, time_limit)
+    def __init__(self, config: TrainingConfig, interface: Interface) -> None:
+        super().__init__(TimeLimit(users_environment(config), interface.time_limit), interface)
+        self._arguments = (config, interface)
+        self._learns = bool(statistics_of(self))
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Floats, dict[str, Any]]:
         rng_state = self.np_random.bit_generator.state
+        statistics = statistics_of(self) if self._learns else {}
         observation, info = super().reset(seed=seed, options=options)
-        self._episode = _Episode(seed, rng_state, observation)
+        self._episode = _Episode(seed, rng_state, statistics, observation)
         return observation, info
 
     def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
@@ -140,8 +168,9 @@ class Replayable(Plain):
         return Replayable._replayed, (*self._arguments, self._episode)
 
     @staticmethod
-    def _replayed(config: TrainingConfig, time_limit: int, episode: _Episode) -> "Replayable":
-        env = Replayable(config, time_limit)
+    def _replayed(config: TrainingConfig, interface: Interface, episode: _Episode) -> "Replayable":
+        env = Replayable(config, interface)
+        restore(env, episode.statistics, freeze=False)
         env.np_random.bit_generator.state = episode.rng_state
         env.reset(seed=episode.seed)
         for action in episode.actions:
@@ -155,13 +184,15 @@ class VectorStep(NamedTuple):
     """What one step did to each environment.
 
     Attributes:
-        rewards: Of shape (N,).
+        rewards: To learn from, of shape (N,).
+        own_rewards: To report, as `Plain.own_reward`, of shape (N,).
         terminated: Whether the task itself ended, of shape (N,).
         truncated: Whether a time limit was reached, of shape (N,).
         reached: The observations that the step led to, before any restart, of shape (N, D).
     """
 
     rewards: Floats
+    own_rewards: Floats
     terminated: Bools
     truncated: Bools
     reached: Floats
@@ -181,38 +212,59 @@ class Environments(Protocol):
 
     observations: Floats
     """What to act on next, of shape (N, D)."""
+    masks: Bools | None
+    """The actions that are allowed next, of shape (N, A), if the environment has masks."""
 
     def step(self, actions: Actions) -> VectorStep: ...
+
+    def statistics(self, i: int) -> Statistics:
+        """What the wrappers of environment i have learnt, as far as an agent needs it."""
 
     def close(self) -> None: ...
 
 
 def open_environments(
-    config: TrainingConfig, time_limit: int, seeds: Sequence[int]
+    config: TrainingConfig, interface: Interface, seeds: Sequence[int], frozen: Statistics
 ) -> Environments:
-    """One environment for each seed, at the start of an episode. The caller closes them."""
+    """One environment for each seed, at the start of an episode. The caller closes them.
+
+    Wrappers whose statistics are in `frozen` use those, and do not learn.
+    """
     if config.env.built_in == _CARTPOLE and config.wrapper is None:
         from study.deep.cartpole import CartPoles  # Importing it compiles a kernel.
 
-        return CartPoles(seeds, time_limit)
-    return GymEnvironments(config, time_limit, seeds)
+        return CartPoles(seeds, interface.time_limit)
+    return GymEnvironments(config, interface, seeds, frozen)
 
 
 class GymEnvironments:
     """`Environments` of any kind, stepped in turn without the overhead of Gymnasium's vector."""
 
-    def __init__(self, config: TrainingConfig, time_limit: int, seeds: Sequence[int]) -> None:
-        self._envs = [Replayable(config, time_limit) for _ in seeds]
+    def __init__(
+        self, config: TrainingConfig, interface: Interface, seeds: Sequence[int], frozen: Statistics
+    ) -> None:
+        self._envs = [Replayable(config, interface) for _ in seeds]
+        for env in self._envs:
+            restore(env, frozen, freeze=True)
         starts = [env.reset(seed=seed)[0] for env, seed in zip(self._envs, seeds, strict=True)]
         self.observations: Floats = np.array(starts)
+        self.masks = self._masks()
 
     def step(self, actions: Actions) -> VectorStep:
         outcomes = [env.step(action)[:4] for env, action in zip(self._envs, actions, strict=True)]
         reached, rewards, terminated, truncated = map(np.array, zip(*outcomes, strict=True))
+        own_rewards = np.array([env.own_reward for env in self._envs])
         self.observations = reached.copy()
         for i in np.flatnonzero(terminated | truncated):
             self.observations[i], _ = self._envs[i].reset()
-        return VectorStep(rewards, terminated, truncated, reached)
+        self.masks = self._masks()
+        return VectorStep(rewards, own_rewards, terminated, truncated, reached)
+
+    def statistics(self, i: int) -> Statistics:
+        return statistics_of(self._envs[i], for_agent=True)
+
+    def _masks(self) -> Bools | None:
+        return None if self._envs[0].mask is None else np.array([env.mask for env in self._envs])
 
     def close(self) -> None:
         for env in self._envs:

@@ -26,7 +26,7 @@ class Evaluator:
     """Plays one episode from each of the member's evaluation seeds, a step at a time.
 
     As in the first paper, actions are sampled and the sensor is as noisy as in training. With no
-    agent, they are the action space's own samples: a random policy.
+    agent, they are a random policy's: the action space's own samples, or any that a mask allows.
     """
 
     def __init__(
@@ -44,7 +44,7 @@ class Evaluator:
         # Environments restart by themselves, and only the first episode of each counts.
         self._in_first_episode = np.ones(n_episodes, bool)
         seeds = range(member.first_episode, member.first_episode + n_episodes)
-        self._envs = open_environments(config, interface.time_limit, seeds)
+        self._envs = open_environments(config, interface, seeds, agent.statistics if agent else {})
         self._sight = self._sensor.first(self._envs.observations, self._normals())
         if agent is None:
             self._all_actions = batch_space(interface.actions.space, n_episodes)
@@ -55,11 +55,16 @@ class Evaluator:
         return not self._in_first_episode.any()
 
     def advance(self) -> None:
+        code = self._interface.actions
+        masks = self._envs.masks
         if self._agent is None:
-            self._count(self._envs.step(self._all_actions.sample()))
+            drawn = (
+                self._all_actions.sample() if masks is None else code.at_random(masks, self._rng)
+            )
+            self._count(self._envs.step(drawn))
             return
-        actions, self._state = self._agent.step(self._sight.inputs, self._state, self._rng)
-        self._count(self._envs.step(self._interface.actions.to_environment(actions)))
+        actions, self._state = self._agent.step(self._sight.inputs, self._state, self._rng, masks)
+        self._count(self._envs.step(code.to_environment(actions)))
         observations = self._envs.observations
         self._sight = self._sensor.after(self._sight, actions, observations, self._normals())
 
@@ -68,7 +73,7 @@ class Evaluator:
 
     def _count(self, step: VectorStep) -> None:
         returns, lengths, cut_short = self.result
-        returns += np.where(self._in_first_episode, step.rewards, 0)
+        returns += np.where(self._in_first_episode, step.own_rewards, 0)
         lengths += self._in_first_episode
         cut_short |= self._in_first_episode & step.cut_short
         self._in_first_episode &= ~step.ended

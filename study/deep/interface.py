@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from study.core.arrays import Rng
 from study.deep.actions import ActionCode
 from study.deep.agent import Agent
+from study.deep.masks import MaskSource
 from study.deep.spaces import Flattener
 from study.deep.stored_spaces import Description, describe, rebuild
 
@@ -32,6 +33,9 @@ class Interface:
         n_observed: The length of a flattened observation.
         memory: The number of observations in a network's input.
         time_limit: The most steps in an episode.
+        mask_source: Where the environment says which actions are allowed, if it does.
+        reward_wrapper: The innermost wrapper that only serves training. Returns sum the rewards
+            that it is given.
         notes: What the user must be told.
     """
 
@@ -43,6 +47,8 @@ class Interface:
     noise_scale: tuple[float, ...] | None
     memory: int
     time_limit: int
+    mask_source: MaskSource | None = None
+    reward_wrapper: str | None = None
     notes: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
@@ -56,10 +62,14 @@ class Interface:
             "noise_scale": self.noise_scale,
             "memory": self.memory,
             "time_limit": self.time_limit,
+            "mask_source": self.mask_source and self.mask_source._asdict(),
+            "reward_wrapper": self.reward_wrapper,
         }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Interface":
+        """A key that is missing was not yet in use when the agent was trained."""
+        source = stored.get("mask_source")
         return cls(
             observation_space=stored["observation_space"],
             n_observed=Flattener(rebuild(stored["observation_space"])).length,
@@ -71,6 +81,8 @@ class Interface:
             noise_scale=stored["noise_scale"] and tuple(stored["noise_scale"]),
             memory=stored["memory"],
             time_limit=stored["time_limit"],
+            mask_source=source and MaskSource(**source),
+            reward_wrapper=stored.get("reward_wrapper"),
         )
 
     @property

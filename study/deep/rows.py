@@ -10,10 +10,11 @@ from gymnasium.spaces import Box, Space
 
 from study.core.arrays import Floats, Ints
 from study.core.errors import InputError
+from study.deep.masks import MASK
 from study.deep.spaces import Flattener
 
 _OBSERVATION = "observation"
-_BOOKKEEPING = ("episode", "step", "action", "reward", "terminated", "truncated", "done")
+_BOOKKEEPING = ("episode", "step", "action", "reward", "terminated", "truncated", "done", MASK)
 
 
 def as_frame(rows: Any) -> pd.DataFrame:
@@ -69,19 +70,24 @@ def flattened(observations: Sequence[Any] | np.ndarray, flattener: Flattener) ->
     """As `flattener` makes them, of shape (rows, length). It names the part that does not fit."""
     pieces = []
     for path, space in flattener.parts:
-        name = "An observation" + "".join(f"[{key!r}]" for key in path)
-        values = observations
-        try:
-            for key in path:
-                values = [_by_text(value)[key] for value in values]
-        except (LookupError, TypeError):
-            raise InputError(f"{name} is missing.") from None
+        values, name = part_of(observations, path)
         if not isinstance(space, spaces.OneOf):
             values = members(values, space, name)
         is_box = isinstance(space, Box)
         vectors = values if is_box else list(map(Flattener(space), values))
         pieces.append(np.reshape(vectors, (len(values), -1)))
     return np.concatenate(pieces, axis=1, dtype=np.float32)
+
+
+def part_of(observations: Any, path: tuple[Any, ...]) -> tuple[Any, str]:
+    """What each observation has under the keys of `path`, and a name for that in messages."""
+    name = "An observation" + "".join(f"[{key!r}]" for key in path)
+    try:
+        for key in path:
+            observations = [_by_text(value)[key] for value in observations]
+    except (LookupError, TypeError):
+        raise InputError(f"{name} is missing.") from None
+    return observations, name
 
 
 def _by_text(value: Any) -> Any:

@@ -7,17 +7,19 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from study.core.arrays import Floats
+from study.core.arrays import Bools, Floats
 from study.core.streams import Purpose, stream
 from study.deep.agent import Episode
 from study.deep.checking import interface_of
 from study.deep.config import PPOConfig
 from study.deep.distributions import Actions
-from study.deep.environments import Environment, Replayable
+from study.deep.environments import Replayable
 from study.deep.interface import Interface
+from study.deep.masks import MASK
 from study.deep.reward_scale import RewardNormaliser
 from study.deep.sensor import Sensor
 from study.deep.spaces import unbounded
+from study.deep.wrappers import Environment
 
 
 @dataclass
@@ -30,12 +32,13 @@ class Experience:
 
 
 class Sensed(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Has the network's spaces and scaled rewards. `info["reward"]` is the unscaled one."""
+    """Has the network's spaces and scaled rewards. `info["reward"]` is the environment's own."""
 
     def __init__(
         self, config: PPOConfig, interface: Interface, sigma: float, experience: Experience
     ) -> None:
-        super().__init__(Replayable(config, interface.time_limit))
+        self._plain = Replayable(config, interface)
+        super().__init__(self._plain)
         self.observation_space = unbounded(interface.n_inputs)
         self.action_space = interface.actions.network_space
         self._interface = interface
@@ -43,6 +46,8 @@ class Sensed(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._experience = experience
         self._rng = np.random.default_rng()
         self._return = 0.0
+        if interface.mask_source:
+            self.action_masks = self._mask  # sb3-contrib takes the name as a sign of masks.
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -52,7 +57,7 @@ class Sensed(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._return = 0.0
         observation, _ = self.env.reset(seed=seed, options=options)
         self._sight = self._sensor.first(observation, self._normals())
-        return self._sight.inputs, {}
+        return self._sight.inputs, self._info()
 
     def step(self, action: Actions) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
         own_action = self._interface.actions.to_environment(action)
@@ -61,12 +66,19 @@ class Sensed(gymnasium.Wrapper[Any, Any, Any, Any]):
 
         experience = self._experience
         experience.n_steps += 1
-        self._return += float(reward)
+        self._return += self._plain.own_reward
         if terminated or truncated:
             experience.episodes.append(Episode(experience.n_steps, self._return))
         scaled = experience.reward_scale.divide(np.array([[reward]])).item()
         cut_short = truncated and not terminated
-        return self._sight.inputs, scaled, terminated, cut_short, {"reward": reward}
+        info = self._info() | {"reward": self._plain.own_reward}
+        return self._sight.inputs, scaled, terminated, cut_short, info
+
+    def _mask(self) -> Bools | None:
+        return self._plain.mask
+
+    def _info(self) -> dict[str, Any]:
+        return {MASK: self._mask()} if self._interface.mask_source else {}
 
     def _normals(self) -> Floats:
         return self._rng.standard_normal(self._interface.n_sensed)
@@ -76,7 +88,8 @@ def as_in_training(env: Any, sigma: float = 0, **settings: Any) -> Callable[[], 
     """A function that makes copies of an environment as `ppo` and `tune` show it to their agents.
 
     Observations are flattened, sensed and remembered. Rewards are divided by a scale that the
-    copies share, and `info["reward"]` is the environment's own.
+    copies share, and `info["reward"]` is the environment's own. A bounded Box of actions runs from
+    -1 to 1. An action mask is in `action_masks()` and `info["action_mask"]`.
 
     Args:
         env: A Gymnasium id, or a function that makes the environment.

@@ -37,7 +37,7 @@ class Flattener:
     """
 
     def __init__(self, space: Space[Any]) -> None:
-        parts = list(_parts(space, path=()))
+        parts = list(parts_of(space))
         self.parts = [part for part in parts if _is_numeric(part.space)]
         self.left_out = [
             ".".join(map(str, part.path)) for part in parts if not _is_numeric(part.space)
@@ -66,13 +66,13 @@ class Flattener:
         return vector
 
 
-def _parts(space: Space[Any], path: tuple[Any, ...]) -> Iterator[_Part]:
+def parts_of(space: Space[Any], path: tuple[Any, ...] = ()) -> Iterator[_Part]:
     if isinstance(space, spaces.Dict):
         for key, inner in space.items():
-            yield from _parts(inner, (*path, key))
+            yield from parts_of(inner, (*path, key))
     elif isinstance(space, spaces.Tuple):
         for index, inner in enumerate(space):
-            yield from _parts(inner, (*path, index))
+            yield from parts_of(inner, (*path, index))
     else:
         yield _Part(path, space)
 

@@ -6,8 +6,6 @@ from contextlib import closing
 from functools import partial
 from typing import NamedTuple, Protocol
 
-import numpy as np
-
 from study.core.errors import InputError
 from study.deep import saving
 from study.deep.agent import Agent, Trained
@@ -100,7 +98,7 @@ class Trial:
         if index == len(members):
             return members[0], None
         agent = self.trained[index].agent
-        if not all(np.isfinite(array).all() for array in agent.weights.values()):
+        if not agent.is_finite:
             raise InputError(f"Training diverged for {members[index]}. Lower learning_rate.")
         return members[index], agent
 

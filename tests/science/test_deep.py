@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.wrappers import RescaleAction
+from sb3_contrib import MaskablePPO
+from sb3_contrib.common.wrappers import ActionMasker
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 
@@ -39,7 +41,11 @@ def test_the_compiled_tanh_is_right_to_float32():
 
 def test_the_physics_and_restarts_match_gymnasium():
     config, seeds, rng = PPOConfig(max_episode_steps=25), [3, 4, 5, 6], np.random.default_rng(0)
-    ours, theirs, endings = CartPoles(seeds, 25), GymEnvironments(config, 25, seeds), np.zeros(2)
+    ours, theirs, endings = (
+        CartPoles(seeds, 25),
+        GymEnvironments(config, interface_of(config), seeds, {}),
+        np.zeros(2),
+    )
     for actions in rng.integers(2, size=(300, 4)):
         np.testing.assert_allclose(ours.observations, theirs.observations, atol=1e-7)
         outcome = ours.step(actions)
@@ -113,21 +119,27 @@ def test_the_kernels_match_autograd_at_any_size(sizes, max_grad_norm):
         ("CartPole-v1", 0.98, 0.1, TorchNetworks),
         ("Pendulum-v1", 0.9, 0.1, CpuNetworks),
         ("Pendulum-v1", 0.9, 0.1, TorchNetworks),
+        ("Taxi-v3", 0.9, 0.1, CpuNetworks),
     ],
 )
 def test_rollouts_and_updates_match_stable_baselines3(env, gamma, entropy, kind, monkeypatch):
     """Both start from the same weights and seeds, and Stable-Baselines3 replays our actions."""
     settings = {"max_episode_steps": 20, "total_steps": 2560, "entropy_coefficient": entropy}
     config = PPOConfig(trainer="batched", env=env, learning_rate=0.1, n_epochs=3, **settings)
-    is_discrete = env == "CartPole-v1"
+    is_discrete, is_masked = env != "Pendulum-v1", env == "Taxi-v3"
     monkeypatch.setattr("study.deep.collector.training_seed", lambda rng: 77)
     monkeypatch.setattr("study.deep.collector.RewardNormaliser.divide", lambda _, rewards: rewards)
     members = [Member(0.9, 1, 0, 0.3), Member(gamma, 0, 0, 0.8, learning_rate=1e-3, n_epochs=20)]
     group = batched.BatchedTraining(config, interface_of(config), members)
     networks = group.networks = kind(config, [each.agent for each in group.trained()])
-    scaled = None if is_discrete else lambda env: RescaleAction(env, np.float32(-1), np.float32(1))
-    envs = make_vec_env(lambda: gymnasium.make(env, max_episode_steps=20), 8, wrapper_class=scaled)
-    peer = PPO(
+    adapt = {
+        "Pendulum-v1": lambda env: RescaleAction(env, np.float32(-1), np.float32(1)),
+        "Taxi-v3": lambda env: ActionMasker(env, lambda e: e.unwrapped.action_mask(e.unwrapped.s)),
+    }
+    envs = make_vec_env(
+        lambda: gymnasium.make(env, max_episode_steps=20), 8, wrapper_class=adapt.get(env)
+    )
+    peer = (MaskablePPO if is_masked else PPO)(
         "MlpPolicy",
         envs,
         lambda left: 1e-3 * left,
@@ -150,9 +162,9 @@ def test_rollouts_and_updates_match_stable_baselines3(env, gamma, entropy, kind,
             for kind in ("weight", "bias")
         } | ({} if is_discrete else {"log_std": torch.tensor(ours["log_std"])})
 
-    def replay(observations):
+    def replay(observations, **masks):
         actions = next(script)
-        values, log_probabilities, _ = peer.policy.evaluate_actions(observations, actions)
+        values, log_probabilities, _ = peer.policy.evaluate_actions(observations, actions, **masks)
         return actions, values, log_probabilities
 
     peer.policy.load_state_dict(weights())
@@ -174,7 +186,7 @@ def test_rollouts_and_updates_match_stable_baselines3(env, gamma, entropy, kind,
         torch.testing.assert_close(weights(), dict(peer.policy.state_dict()), atol=1e-5, rtol=0)
         assert all((weights()[name] - old).abs().max() > 1e-4 for name, old in before.items())
     lengths = [episode.episode_return for episode in group.trained()[1].episodes]
-    assert not is_discrete or min(lengths) < 20 == max(lengths)
+    assert env != "CartPole-v1" or min(lengths) < 20 == max(lengths)
 
 
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
