@@ -68,9 +68,11 @@ def play(
     try:
         with watched(config, render_mode, record) as shown:
             for own_seed in range(seed, seed + episodes):
-                rewards = [s.reward for s in policy.play(shown, own_seed, run.config["sigma"])]
-                rows.append((own_seed, sum(rewards), len(rewards)))
-                print(f"Seed {own_seed}: return {sum(rewards):g}, length {len(rewards)}", flush=True)
+                steps = policy.play(shown, own_seed, run.config["sigma"])
+                rewards = [step.reward for step in steps]
+                total = sum(rewards)
+                print(f"Seed {own_seed}: return {total:g}, length {len(rewards)}", flush=True)
+                rows.append((own_seed, total, len(rewards)))
     except InputError:
         raise
     except Exception as error:
@@ -90,7 +92,9 @@ def _own_code(run: Run, key: str) -> Any:
         return name
     file = str(name).rpartition(":")[0]
     if file.endswith(".py") and not Path(file).expanduser().is_file():
-        raise InputError(f"The run's {key} is {name}, and there is no file {file}. To play, {remedy}")
+        raise InputError(
+            f"The run's {key} is {name}, and there is no file {file}. To play, {remedy}"
+        )
     is_signed = _SIGNATURES in run.store.entries()
     if not is_signed or _signature(str(name)) not in run.store.read(_SIGNATURES).split():
         raise InputError(
@@ -110,8 +114,8 @@ def sign(run: Run, code: Iterable[Any]) -> None:
 
 
 def _signature(name: str) -> bytes:
-    """In another working directory a relative name is other code, so the whole path is signed."""
+    """In another working directory a relative name is other code, so its full path is signed."""
     from cluster.checkpoints import users_key
 
-    place = os.path.abspath(os.path.expanduser(name))  # noqa: PTH100, PTH111
-    return hmac.digest(users_key(), b"play " + os.fsencode(place), "sha256").hex().encode()
+    subject = os.fsencode(f"play\0{name}\0{os.path.realpath(name)}")
+    return hmac.digest(users_key(), subject, "sha256").hex().encode()

@@ -18,9 +18,11 @@ from hypothesis import strategies as st
 import analysis
 import study
 from cluster.request import prepare
+from cluster.tuning import following_plan, planned, record_interface
 from shallowplan.cli import main
 from study.framework.stages import to_the_end
 from study.runs.parts import encode, write_unit
+from study.runs.store import Store
 
 ROOT = Path(__file__).parent.parent
 DATA, EXAMPLES = ROOT / "tests" / "data", ROOT / "examples"
@@ -101,6 +103,22 @@ def made(folder, name, units=slice(None), vary=None, **settings):
             unit.name,
             {table: encode(rows, len(unit.ids)) for table, rows in tables.items()},
         )
+    return folder
+
+
+def tuned(folder, **settings):
+    """A finished run of `tune`, written without Ray."""
+    store = Store.at(folder)
+    job = planned(settings, [], store)
+    while plan := following_plan(job):
+        n_finished = len(job.units)
+        job = planned(settings, plan, store)
+        job.manifest().write(store)
+        for unit in job.units[n_finished:]:
+            tables = job.grid.results(unit)
+            parts = {name: encode(rows, len(unit.ids)) for name, rows in tables.items()}
+            write_unit(store, unit.name, parts)
+    record_interface(job)
     return folder
 
 

@@ -25,6 +25,7 @@ from cluster.request import prepare
 from cluster.rllib import algorithm_config
 from cluster.tuning import planned
 from shallowplan.cli import main
+from shallowplan.playing import play
 from shallowplan.tuning import tune
 from study.deep.checking import interface_of
 from study.deep.config import Member, PPOConfig, StepSizes
@@ -244,6 +245,7 @@ def test_tune_confirms_resumes_and_exports(local_ray, capsys, tmp_path):
     found = tune(command[1], tmp_path, **own)
     assert found.to_json() == best and found.policy.memory == 3 and found.run.complete
     assert "learning_rate was" in refusal(capsys, *command, *sets(learning_rate=0.5))
+    assert play(tmp_path, episodes=20).episode_return.mean() > 0.8
 
     envs = make_vec_env(study.as_in_training(Cue, **best["environment"]), 8)
     peer = PPO("MlpPolicy", envs, **best["stable_baselines3"], seed=0).learn(64)

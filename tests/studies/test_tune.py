@@ -15,14 +15,11 @@ import study
 from analysis import Estimate
 from analysis.summaries.tune import Confirmation, picked_agent
 from cluster.search import next_round
-from cluster.tuning import following_plan, planned, record_interface
 from shallowplan.tuning import TuneSettings
 from study.experiments.candidates import CONFIRMATION, Candidate
 from study.experiments.tune import TuneConfig
-from study.runs.parts import encode, write_unit
-from study.runs.store import Store
 from tests.simulators import Cue
-from tests.support import DATA, ROOT, refusal, sets
+from tests.support import DATA, ROOT, refusal, sets, tuned
 
 DEFAULT = TuneConfig().default
 ONLY_THE_DEFAULT = dict(gammas=0.99, gae_lambdas=0.95, memories=1, learning_rate=0.001, n_epochs=20)  # noqa: C408
@@ -69,18 +66,7 @@ def test_fewer_epochs_win_a_tie_and_a_given_value_is_not_searched():
 def cue_search(tmp_path_factory):
     small = {"rollout_steps": 8, "n_epochs": 4, "learning_rate": 0.01, "hidden_units": 16}
     settings = small | {"env": Cue, "total_steps": 768, "budget": 768 * 38, "n_agents": 8}
-    folder = tmp_path_factory.mktemp("cue")
-    store = Store.at(folder)
-    job = planned(settings, [], store)
-    while plan := following_plan(job):
-        n_finished = len(job.units)
-        job = planned(settings, plan, store)
-        job.manifest().write(store)
-        for unit in job.units[n_finished:]:
-            tables = job.grid.results(unit)
-            parts = {name: encode(rows, len(unit.ids)) for name, rows in tables.items()}
-            write_unit(store, unit.name, parts)
-    record_interface(job)
+    folder = tuned(tmp_path_factory.mktemp("cue"), **settings)
     analysis.write_report(folder)
     return folder
 
