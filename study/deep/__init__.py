@@ -1,9 +1,9 @@
 """PPO under partial observability.
 
-Both trainers share `config`, `agent`, `environments`, `interface`, `sensor`, `reward_scale`,
-`evaluation` and `trial`, none of which needs torch. The batched trainer starts at `batched`, and
-needs torch only on a GPU. RLlib's needs Ray, so it is `cluster.rllib`. `policy` makes a
-trained agent usable without either trainer.
+Both trainers share `config`, `agent`, `distributions`, `environments`, `interface`, `sensor`,
+`reward_scale`, `evaluation` and `trial`, none of which needs torch. The batched trainer starts at
+`batched`, and needs torch only on a GPU. RLlib's needs Ray, so it is `cluster.rllib`. `checking`
+tries the user's environment first. `policy` makes a trained agent usable without either trainer.
 
 Shapes use these letters:
 
