@@ -30,8 +30,7 @@ def play(
 ) -> pd.DataFrame:
     """Show or record episodes of the agent that `tune` found, and print their returns.
 
-    The environment has the run's wrapper, noise and time limit. In Python the result is a table
-    with each episode's `seed`, `episode_return` and `length`.
+    The environment has the run's wrapper, noise and time limit.
 
     Args:
         folder: The folder or URI of a finished run of `tune`.
@@ -39,11 +38,14 @@ def play(
         record: A file NAME.gif to write the frames to, in place of showing them.
         render_mode: human (a window), ansi (text) or none. auto takes the first that is possible.
         seed: Of the first episode. The others take the next ones.
-        env: A Gymnasium id, `file.py:name` or a function, in place of the run's. It is needed if
-            the code has moved, was an object in Python, or is someone else's.
+        env: An id, `file.py:name` or a function, if the run's has moved or is not yours.
         wrapper: The same for the run's wrapper.
+
+    Returns:
+        Each episode's `seed`, `episode_return` and `length`.
     """
     import pandas as pd
+    from gymnasium.error import DependencyNotInstalled
 
     from analysis.run import Run
     from analysis.tuning import Tuning
@@ -75,6 +77,8 @@ def play(
                 rows.append((own_seed, total, len(rewards)))
     except InputError:
         raise
+    except DependencyNotInstalled as error:
+        raise InputError(f"The environment cannot be shown: {error}") from None
     except Exception as error:
         raise InputError(f"The environment failed:\n{users_traceback(error)}") from error
     return pd.DataFrame(rows, columns=["seed", "episode_return", "length"])
