@@ -10,7 +10,15 @@ from typing import Any
 from study.experiments.candidates import Candidate
 from study.runs.manifest import Manifest
 
-_OF_ENVIRONMENT = ("sigma", "noise_scale", "masked_dimensions", "wrapper", "max_episode_steps")
+_OF_ENVIRONMENT = (
+    "memory",
+    "sigma",
+    "noise_scale",
+    "masked_dimensions",
+    "wrapper",
+    "training_wrappers",
+    "max_episode_steps",
+)
 _OF_LEARNER = (
     "total_steps",
     "n_envs",
@@ -57,7 +65,9 @@ def exported(manifest: Manifest, choice: Candidate, is_masked: bool) -> dict[str
     """The fields of a `Tuning` that serve a user's own training."""
     config = manifest.config | choice._asdict()
     config["batch_size"] = config["n_envs"] * config["rollout_steps"]
-    environment = {key: config[key] for key in ("memory", *_OF_ENVIRONMENT) if config[key]}
+    environment = {key: config[key] for key in _OF_ENVIRONMENT if config.get(key)}
+    if not config.get("action_masks"):  # Runs of version 0.2.0 had none.
+        environment["action_masks"] = False
     objects = {key: f"your_{key}" for key in ("env", "wrapper") if manifest.was_object(key)}
     made = _arguments({"env": config["env"]} | environment, objects)
     heading = "".join(f"# First set {name} to what you gave tune.\n" for name in objects.values())

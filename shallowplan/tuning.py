@@ -32,6 +32,8 @@ class TuneSettings(TypedDict, total=False):
     noise_scale: Sequence[float] | None
     masked_dimensions: int | Sequence[int]
     max_episode_steps: int | None
+    action_masks: bool
+    training_wrappers: str | Sequence[str]
 
     n_envs: int
     rollout_steps: int

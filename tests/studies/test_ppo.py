@@ -233,7 +233,7 @@ def test_tune_confirms_resumes_and_exports(local_ray, capsys, tmp_path):
     settings = sets(**own)
     command = ["tune", f"{ROOT}/tests/simulators.py:Cue", "--out", str(tmp_path), *settings]
     assert main(command) == 0
-    assert "Train with γ = 0.9, λ = 1 and a memory of 3" in capsys.readouterr().out
+    assert "Train with γ = 0.9, λ = 1, a memory of 3" in capsys.readouterr().out
     best = json.loads((tmp_path / "best.json").read_text())
     assert best["mean_return"] > 0.9 > 0.7 > best["default_return"]
     assert analysis.load(tmp_path).table("agents").seed.is_unique

@@ -25,6 +25,7 @@ from analysis.page import write_page
 from analysis.reports.tune import page
 from shallowplan.cli import main
 from shallowplan.playing import sign
+from study.deep.config import TrainingConfig
 from study.experiments.candidates import Candidate
 from study.runs.store import Store
 from tests.simulators import Cue
@@ -115,6 +116,13 @@ def test_the_program_for_rllib_trains_what_was_searched(local_ray, request, worl
     assert config.num_envs_per_env_runner == 2 and not config.normalize_actions
     assert config.learner_config_dict["step_sizes"](1).clip_range == pytest.approx(0.18)
     assert first_layer.weight.shape == (5, 7)
+
+
+def test_every_setting_that_shapes_the_learner_reaches_its_program(pendulum):
+    elsewhere = {"seed", "n_eval_episodes", "group_size", "cpus_per_trial", "gpus_per_trial"}
+    given = dict.fromkeys(TrainingConfig.model_fields, 1) | {"action_masks": False, "sigma": 1}
+    code = exported(replace(pendulum.manifest, config=given), CHOICE, False)["rllib_code"]
+    assert {key for key in given if f" {key}=" not in code} == elsewhere
 
 
 def test_the_report_shows_the_answers_programs_as_they_are(doors, tmp_path):
