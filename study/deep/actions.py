@@ -93,11 +93,11 @@ class ActionCode:
         """The inverse of `to_environment`."""
         leading = actions.shape[: actions.ndim - len(self.space.shape)]
         from_zero = actions - getattr(self.space, "start", 0)
-        flat = from_zero.reshape((*leading, *self.network_space.shape))
+        flat: Any = from_zero.reshape((*leading, *self.network_space.shape))
         if self.is_discrete:
             return flat
         centre, radius = self._scale
-        return np.asarray((flat - centre) / radius, float)
+        return (flat - centre) / radius
 
     def as_remembered(self, actions: Actions) -> Actions:
         """Of shape (..., A): one-hot for each choice, or else clipped and rounded as when taken."""

@@ -17,9 +17,9 @@ from study.core.errors import InputError
 from study.deep.actions import action_space_of
 from study.deep.agent import Agent
 from study.deep.distributions import Actions
-from study.deep.environments import Plain
 from study.deep.interface import Interface
 from study.deep.masks import MASK, allows_an_action, as_mask, usable_mask
+from study.deep.plain import Plain
 from study.deep.rows import (
     as_frame,
     column,

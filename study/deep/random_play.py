@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from study.core.arrays import Bools, Floats
 from study.deep.actions import ActionCode
-from study.deep.environments import Plain
 from study.deep.interface import Interface
+from study.deep.plain import Plain
 from study.deep.wrappers import Environment
 
 CHECKED_STEPS = 100
