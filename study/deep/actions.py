@@ -105,7 +105,7 @@ class ActionCode:
             return self.distribution.as_vectors(actions)
         if self._is_whole and self.is_scaled:
             return self.to_network(self.to_environment(actions))
-        return np.clip(actions, self.network_space.low, self.network_space.high)
+        return np.asarray(actions).clip(self.network_space.low, self.network_space.high)
 
     def at_random(self, masks: Bools, rng: Rng) -> Actions:
         """An environment's actions, each equally likely among those that its mask allows."""
