@@ -93,11 +93,11 @@ class ActionCode:
         """The inverse of `to_environment`."""
         leading = actions.shape[: actions.ndim - len(self.space.shape)]
         from_zero = actions - getattr(self.space, "start", 0)
-        flat = from_zero.reshape((*leading, *self.network_space.shape))
+        flat: Any = from_zero.reshape((*leading, *self.network_space.shape))
         if self.is_discrete:
             return flat
         centre, radius = self._scale
-        return np.asarray((flat - centre) / radius, float)
+        return (flat - centre) / radius
 
     def as_remembered(self, actions: Actions) -> Actions:
         """Of shape (..., A): one-hot for each choice, or else clipped and rounded as when taken."""
@@ -105,7 +105,7 @@ class ActionCode:
             return self.distribution.as_vectors(actions)
         if self._is_whole and self.is_scaled:
             return self.to_network(self.to_environment(actions))
-        return np.clip(actions, self.network_space.low, self.network_space.high)
+        return np.asarray(actions).clip(self.network_space.low, self.network_space.high)
 
     def at_random(self, masks: Bools, rng: Rng) -> Actions:
         """An environment's actions, each equally likely among those that its mask allows."""
