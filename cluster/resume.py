@@ -57,11 +57,16 @@ def assess(job: Job, hold: Hold) -> Resumption:
         return Resumption(job, hold, wanted, scan(job.store, wanted))
     job = job.labelled_as(old)
     wanted = job.manifest()
-    is_repeat = (old.config, old.hashes, old.units) == (wanted.config, wanted.hashes, wanted.units)
     stored = scan(job.store, old)
-    if other_release := old.release_conflicts(wanted):
-        if is_repeat and stored.complete:
-            return Resumption(job, hold, old, stored)
+    other_release = old.release_conflicts(wanted)
+    # A finished run stands as it is, even if later releases have gained settings.
+    given = {key for cell in job.grid.cells for key in cell.config.model_fields_set}
+    gained = wanted.config.keys() - old.config.keys() - given
+    shared = {key: value for key, value in wanted.config.items() if key not in gained}
+    is_repeat = (old.config, old.hashes, old.units) == (shared, wanted.hashes, wanted.units)
+    if (other_release or gained) and is_repeat and stored.complete:
+        return Resumption(job, hold, old, stored)
+    if other_release:
         raise hold.refusal(other_release)
     code = [*job.code_settings(), "study"]
     if conflicts := old.conflicts(wanted, job.experiment.grows, code):

@@ -95,7 +95,7 @@ class RLlibTraining:
 
         def make_sensed(**_: Any) -> Environment:
             env = Sensed(config, interface, member.sigma, experience)
-            return _WithMask(env, interface) if interface.mask_source else env
+            return WithMask(env, interface) if interface.mask_source else env
 
         with ExitStack() as stack, _registered(make_sensed) as env_id, _our_errors():
             stack.enter_context(quiet_rllib())
@@ -122,7 +122,7 @@ class RLlibTraining:
         self._open.close()
 
 
-class _WithMask(gymnasium.ObservationWrapper[Any, Any, Any]):
+class WithMask(gymnasium.ObservationWrapper[Any, Any, Any]):
     """RLlib gives a module nothing but observations, so the mask follows the network's inputs."""
 
     def __init__(self, env: Sensed, interface: Interface) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from cluster.rllib import AlgorithmConfig, _WithMask, algorithm_config
+from cluster.rllib import AlgorithmConfig, WithMask, algorithm_config
 from study.core.streams import Purpose
 from study.deep.checking import interface_of
 from study.deep.config import Member, PPOConfig
@@ -17,7 +17,7 @@ def rllib_environment(env: Any, sigma: float = 0, **settings: Any) -> Callable[.
 
     def make(env_config: Any = None) -> Any:
         made: Any = make_env()
-        return _WithMask(made, made._interface) if hasattr(made, "action_masks") else made
+        return WithMask(made, made.interface) if hasattr(made, "action_masks") else made
 
     return make
 

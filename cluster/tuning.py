@@ -76,6 +76,10 @@ def tune(
     job = planned(settings, [], store)
 
     with hold(store, TUNE) as held, ExitStack() as connection:
+        if held.stored and held.stored.tables != job.manifest().tables:
+            raise held.refusal(
+                ["it searched other settings, and shallowplan report still opens it"]
+            )
         is_connected = False
         plan = held.stored.config["plan"] if held.stored else following_plan(job)
         while plan:

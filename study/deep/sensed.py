@@ -41,7 +41,7 @@ class Sensed(gymnasium.Wrapper[Any, Any, Any, Any]):
         super().__init__(self._plain)
         self.observation_space = unbounded(interface.n_inputs)
         self.action_space = interface.actions.network_space
-        self._interface = interface
+        self.interface = interface
         self._sensor = Sensor(interface, sigma)
         self._experience = experience
         self._rng = np.random.default_rng()
@@ -60,7 +60,7 @@ class Sensed(gymnasium.Wrapper[Any, Any, Any, Any]):
         return self._sight.inputs, self._info()
 
     def step(self, action: Actions) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
-        own_action = self._interface.actions.to_environment(action)
+        own_action = self.interface.actions.to_environment(action)
         observation, reward, terminated, truncated, _ = self.env.step(own_action)
         self._sight = self._sensor.after(self._sight, action, observation, self._normals())
 
@@ -78,13 +78,13 @@ class Sensed(gymnasium.Wrapper[Any, Any, Any, Any]):
         return self._plain.mask
 
     def _info(self) -> dict[str, Any]:
-        return {MASK: self._mask()} if self._interface.mask_source else {}
+        return {MASK: self._mask()} if self.interface.mask_source else {}
 
     def _normals(self) -> Floats:
-        return self._rng.standard_normal(self._interface.n_sensed)
+        return self._rng.standard_normal(self.interface.n_sensed)
 
 
-def as_in_training(env: Any, sigma: float = 0, **settings: Any) -> Callable[[], Environment]:
+def as_in_training(env: Any, sigma: float = 0, **settings: Any) -> Callable[..., Environment]:
     """A function that makes copies of an environment as `ppo` and `tune` show it to their agents.
 
     Observations are flattened, sensed and remembered. Rewards are divided by a scale that the
@@ -104,4 +104,4 @@ def as_in_training(env: Any, sigma: float = 0, **settings: Any) -> Callable[[], 
     config = PPOConfig.parse({**settings, "env": env, "sigmas": sigma})
     interface = interface_of(config)
     experience = Experience()
-    return lambda: Sensed(config, interface, sigma, experience)
+    return lambda env_config=None: Sensed(config, interface, sigma, experience)

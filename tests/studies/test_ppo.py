@@ -233,7 +233,9 @@ def test_tune_confirms_resumes_and_exports(local_ray, capsys, tmp_path):
     settings = sets(**own)
     command = ["tune", f"{ROOT}/tests/simulators.py:Cue", "--out", str(tmp_path), *settings]
     assert main(command) == 0
-    assert "Train with γ = 0.9, λ = 1, a memory of 3" in capsys.readouterr().out
+    printed = capsys.readouterr()
+    assert "Train with γ = 0.9, λ = 1, a memory of 3" in printed.out
+    assert "the leader is γ = 0.9" in printed.err
     best = json.loads((tmp_path / "best.json").read_text())
     assert best["mean_return"] > 0.9 > 0.7 > best["default_return"]
     assert analysis.load(tmp_path).table("agents").seed.is_unique
@@ -241,7 +243,7 @@ def test_tune_confirms_resumes_and_exports(local_ray, capsys, tmp_path):
     (tmp_path / "agents" / "round5-memory3-000000.parquet").unlink()
     assert main(command) == 0
     assert json.loads((tmp_path / "best.json").read_text()) == best
-    (tmp_path / "interface.json").unlink()  # As in a run of 0.2.0.
+    (tmp_path / "interface.json").unlink()
     found = tune(command[1], tmp_path, **own)
     assert found.to_json() == best and found.policy.memory == 3 and found.run.complete
     assert "learning_rate was" in refusal(capsys, *command, *sets(learning_rate=0.5))

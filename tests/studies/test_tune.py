@@ -11,11 +11,12 @@ import pandas as pd
 import pytest
 
 import analysis
+import cluster
 import study
 from analysis import Estimate
 from analysis.summaries.tune import Confirmation, picked_agent
 from cluster.search import next_round
-from shallowplan.tuning import TuneSettings
+from shallowplan.tuning import TuneSettings, tune
 from study.experiments.candidates import CONFIRMATION, Candidate
 from study.experiments.tune import TuneConfig
 from tests.simulators import Cue
@@ -150,9 +151,21 @@ def test_a_released_run_gives_its_answer(tmp_path):
     assert found.policy is None and "in the table weights" in str(found)
     assert json.loads((folder / "best.json").read_text())["winner"]["gae_lambda"] == 0.9
     assert (found.learning_rate, found.n_epochs) == (0.001, 2)
+    with pytest.raises(study.InputError, match="shallowplan report still opens it"):
+        tune("CartPole-v1", folder)
     (folder / "interface.json").write_text("{")
     with pytest.raises(study.InputError, match=r"interface\.json is damaged"):
         analysis.write_report(folder)
+
+
+def test_a_released_ppo_run_is_finished_when_its_command_is_repeated(tmp_path):
+    folder = shutil.copytree(DATA / "runs/format-2/ppo", tmp_path / "run")
+    stored, before = analysis.load(folder).config, (folder / "manifest.json").read_bytes()
+    assert "action_masks" not in stored
+    assert analysis.load(cluster.run("ppo", folder, **stored)).complete
+    assert (folder / "manifest.json").read_bytes() == before
+    with pytest.raises(study.InputError, match="action_masks was null"):
+        cluster.run("ppo", folder, **stored, action_masks=False)
 
 
 def test_the_function_has_every_setting_as_a_keyword_and_imports_nothing_slow():
