@@ -28,6 +28,7 @@ class UserRows:
                 " state, write policy[state]."
             ) from None
         self.index = frame.index
+        self._is_array = isinstance(frame.columns, pd.RangeIndex)
         self._separator = frame.attrs.get("separator")
         if levels := [name for name in frame.index.names if name and name not in frame.columns]:
             frame = frame.reset_index(levels)
@@ -87,4 +88,6 @@ class UserRows:
 
     def _places(self, name: str) -> list[int]:
         exact = [i for i, own in enumerate(self._names) if own == name]
+        if self._is_array:  # Its columns are those that a log of arrays names `observations[2]`.
+            return exact or [i for i, own in enumerate(self._names) if name.endswith(f"[{own}]")]
         return exact or [i for i, own in enumerate(self._names) if bare(own) == bare(name)]

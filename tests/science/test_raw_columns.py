@@ -152,6 +152,22 @@ def test_shuffled_transitions_give_the_same_advice(log):
     assert found.verdict == "better" and gain(found.policy) > 0.9 * gain(threshold(1.2))
 
 
+def test_a_log_of_arrays_gives_a_policy_for_arrays(log):
+    log = log[:1000].fillna(0)
+    arrays = {"observations": log[["humidity", "scale"]].to_numpy(), "timeouts": log.step == 9}
+    found = sp.recommend(arrays | {"actions": log.action, "rewards": log.reward}, 0.9)
+    assert found.policy(np.array([[50, 0.2], [50, 2.5]])).tolist() == ["run", "descale"]
+
+
+def test_rows_that_repeat_without_noise_leave_the_regression_solvable():
+    rng = np.random.default_rng(0)
+    kind, action = rng.integers(2, size=(2, 12_000))
+    columns = {"kind": kind, "gauge": rng.normal(size=len(kind)), "action": action}
+    log = pd.DataFrame(columns | {"reward": 0.1 + (kind == action)})
+    found = sp.recommend(log, 1, endings="always", columns={"state": ["kind", "gauge"]})
+    assert found.improvement == pytest.approx(0.5, abs=0.02) and (found.policy(log) == kind).all()
+
+
 def test_only_allowed_actions_are_advised(log):
     found = sp.recommend(log[:600], 0.9, allowed=["run"])
     assert {*found.policy(log).dropna(), *found.rules(log).dropna()} == {"run"}

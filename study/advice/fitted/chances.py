@@ -99,8 +99,8 @@ def _logistic(prior: Prior, design: Floats, outcome: Floats) -> Floats:
     unknowns[0] = np.log(outcome.mean() / (1 - outcome.mean())) * design[0, 0]
     for turn in range(_NEWTON_STEPS):
         chance = expit(design @ unknowns.astype(np.float32))
-        weighted = design * np.sqrt(chance * (1 - chance) + np.float32(1e-9))[:, None]
-        root = prior.root((weighted.T @ weighted).astype(float))
+        weighted = design * np.sqrt(chance * (1 - chance), dtype=float)[:, None]
+        root = prior.root(weighted.T @ weighted)
         slope = (outcome - chance).astype(np.float32) @ design - prior.precision * unknowns
         step, before = root.T @ (root @ slope), loss(unknowns)
         tries = (unknowns + step / 2**k for k in range(_HALVINGS))

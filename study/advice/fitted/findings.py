@@ -142,16 +142,12 @@ class RawLog:
         model = choice.whole.model
         longer = RawLog(self.log, self._objective, self._seed, memory, model.task.allowed)
         errors = np.sum(model.errors(), axis=0)
-        without, with_memory = (
-            Trees(each.inputs[:, model.searched.row], each.n_labels).by_action(
-                errors, model.searched.action
-            )
-            for each in (self.sample, longer.sample)
-        )
-        if (
-            sum(each.share for each in with_memory) - sum(each.share for each in without)
-            <= _WORTH_REMEMBERING
-        ):
+
+        def explained(sample: Sample) -> float:
+            trees = Trees(sample.inputs[:, model.searched.row], sample.n_labels)
+            return sum(each.share for each in trees.by_action(errors, model.searched.action))
+
+        if explained(longer.sample) - explained(self.sample) <= _WORTH_REMEMBERING:
             return False
         folds = frozenset(range(N_FOLDS))
         trial = longer.learner.scores(longer.learner.fit(folds - {0}), 0, folds)

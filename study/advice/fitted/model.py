@@ -105,6 +105,7 @@ class Model:
             for start in range(0, len(sample), 4 * CHUNK):
                 part = sample[start : start + 4 * CHUNK]
                 self._moments.add(self._targets(part, *features.around(part)))
+        self._moments.mend_rounding()
         at = features.at(self.anchored.now)
         chances = softmax(applied(self.behaviour, at), axis=0)
         anchors = Anchors(at, chances, is_supported(chances, self.task.allowed))

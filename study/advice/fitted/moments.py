@@ -70,3 +70,8 @@ class Moments:
             self.gram[a] += own.T @ own
             self.onward[a] += own.T @ (following[rows] * (root * goes_on[rows])[:, None])
             self.paid[a] += (root * reward[rows].astype(np.float32)) @ own
+
+    def mend_rounding(self) -> None:
+        """Sums in float32 can leave a Gram matrix indefinite, most of all if rows repeat."""
+        lowest = np.linalg.eigvalsh(self.gram)[:, :1, None]
+        self.gram -= 2 * np.minimum(lowest, 0) * np.eye(self.gram.shape[1])

@@ -100,7 +100,7 @@ class Prior:
 
     def root(self, gram: Floats) -> Floats:
         """R, such that RᵀR is the posterior covariance in units of the noise."""
-        # The features are float32, whose rounding must not make the matrix indefinite.
+        # Without noise the prior vanishes, and features that overlap would make this singular.
         diagonal = self.precision + 1e-6 * gram.diagonal()
         factor = np.linalg.cholesky(gram + np.diag(diagonal))
         return lapack.dtrtri(factor.T, lower=False, overwrite_c=True)[0].T
