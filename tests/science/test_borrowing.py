@@ -29,7 +29,8 @@ def shares(world, n_episodes, n_logs, borrows=True):
         successor = np.where(steps.ends, mdp.n_states, steps.successor)
         step = np.arange(len(successor)) - steps.episode.searchsorted(steps.episode)
         numbers = steps.state, steps.action, steps.reward, successor, steps.episode, steps.episode
-        log = Log(*numbers, step, list(mdp.state_names), list(mdp.action_names))
+        names = list(mdp.state_names), list(mdp.action_names)
+        log = Log(*numbers, step, *names, source=None, source_row=None)
         model = model_of(log, world.discount, borrows=borrows)
         policy = certain(mdp, Candidates(model).policies[DEFAULT][0])
         found.append(world.value(np.where(model.is_known[:, None], policy, world.behaviour)))

@@ -170,4 +170,4 @@ def test_the_manuals_snippet_plays_an_episode(tmp_path, monkeypatch):
     untrained("CartPole-v1", memory=4).save("runs/tune/policy.npz")
     names = {}
     exec(snippet, names)
-    assert names["terminated"] and names["total"] >= 8
+    assert names["total"] >= 8 and names["reward"] == 1
