@@ -6,6 +6,7 @@ import subprocess
 import sys
 from itertools import product
 
+import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
@@ -156,6 +157,12 @@ def test_a_released_run_gives_its_answer(tmp_path):
     (folder / "interface.json").write_text("{")
     with pytest.raises(study.InputError, match=r"interface\.json is damaged"):
         analysis.write_report(folder)
+
+
+def test_a_stored_run_of_format_3_gives_its_agent():
+    found = analysis.Tuning.of(analysis.load(DATA / "runs/format-3/tune"))
+    steps = list(found.policy.play(gymnasium.make("Pendulum-v1"), seed=0))
+    assert len(steps) == 20 and found.policy.interface.actions.is_scaled
 
 
 def test_a_released_ppo_run_is_finished_when_its_command_is_repeated(tmp_path):
