@@ -259,7 +259,9 @@ def test_tune_confirms_resumes_and_exports(local_ray, capsys, tmp_path):
 
 def test_tune_gives_continuous_actions_to_the_batched_trainer(tmp_path):
     settings = {"env": "Pendulum-v1", "total_steps": 256, "n_epochs": 1, "n_eval_episodes": 1}
-    job = planned(settings | {"budget": 256 * 30}, [(1, 0.9, 0.5, 2, 0.001, 1, 2)], Store.at(tmp_path))
+    job = planned(
+        settings | {"budget": 256 * 30}, [(1, 0.9, 0.5, 2, 0.001, 1, 2)], Store.at(tmp_path)
+    )
     (unit,) = job.units
     _, agent = job.grid.results(unit)["agents"].to_pylist()
     assert (
