@@ -1,6 +1,7 @@
 """Names for the kinds of array, and for the source of randomness."""
 
 from functools import reduce
+from math import frexp
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,11 @@ def ratio_or_nan(numerator: Floats, denominator: Floats) -> Floats:
 def midrange(values: Floats) -> float:
     """The constant whose removal leaves the `values` smallest."""
     return (values.max() + values.min()) / 2
+
+
+def power_of_two_above(size: float) -> float:
+    """Dividing by it brings numbers of that size below 1, and rounds none of them."""
+    return 2.0 ** frexp(size)[1]
 
 
 def last_axis_max(values: Floats) -> Floats:

@@ -23,9 +23,11 @@ def described(fit: Candidates, sample: Sample, names: list[str], n_rows: int) ->
         fitted[:, rows] = weights @ model.features.basis.features(sample.inputs[:, rows])
 
     def covariate(name: str, values: Floats, is_label: bool = False) -> Covariate:
-        gaps = values == GAP
-        coded = np.where(gaps, 0, values + 1).astype(np.int16) if is_label else values
-        coded = coded if is_label else np.where(gaps, np.nan, values)
+        is_gap = values == GAP
+        if is_label:
+            coded = np.where(is_gap, 0, values + 1).astype(np.int16)
+        else:
+            coded = np.where(is_gap, np.nan, values)
         return Covariate(name, coded[:n_rows], is_state=True, further=coded[n_rows:])
 
     inputs = [*map(covariate, names, sample.inputs, sample.n_labels > 0)]

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cached_property, partial
-from math import frexp
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from study.advice.judge.weighing import Ask
 from study.advice.logs.choosing import Choice
 from study.advice.logs.folds import deal
 from study.advice.logs.naming import vocabularies
-from study.core.arrays import Bools, Ints, Matrix
+from study.core.arrays import Bools, Ints, Matrix, power_of_two_above
 from study.core.errors import InputError
 from study.core.limits import require_count, require_memory
 from study.core.wording import counted
@@ -75,7 +74,7 @@ class RawLog:
             )
         # The level of the rewards matters only if the number of steps can differ.
         reward = sample.reward - np.median(sample.reward) * (sample.goes_on == 1).all()
-        scale = 2.0 ** frexp(float(np.abs(reward).max()))[1]
+        scale = power_of_two_above(np.abs(reward).max())
         self.sample = replace(sample, reward=reward / scale)
         folds = deal(log.independent_units[sample.row], N_FOLDS, rng)
         # A row whose outcome is unknown goes with the step before it.

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
-from math import frexp
 
 import numpy as np
 
@@ -24,7 +23,7 @@ from study.advice.judge.markov import markov_test
 from study.advice.judge.result import Assumption, Judgement, Reason
 from study.advice.judge.sensitivity import more_rows, robustness, trial_size
 from study.advice.judge.weighing import Ask, Baseline
-from study.core.arrays import Bools, Floats, Ints
+from study.core.arrays import Bools, Floats, Ints, power_of_two_above
 from study.core.estimates import Comparison, Estimate
 from study.core.limits import require_count, require_memory
 from study.planning.objective import Objective
@@ -83,7 +82,7 @@ class Hearing:
         # The level of the rewards matters only if the number of steps can differ.
         can_differ = log.has_ends or log.duration is not None
         self._level = 0.0 if can_differ else float(np.median(log.reward))
-        self._size = 2.0 ** frexp(float(np.abs(log.reward - self._level).max()))[1]
+        self._size = power_of_two_above(np.abs(log.reward - self._level).max())
 
         self._scaled = replace(log, reward=(log.reward - self._level) / self._size)
         self._candidates = list(covariates_of(log, self._assumption == "no hidden confounder"))

@@ -1,12 +1,12 @@
 """A log cut into folds of whole units, each counted once."""
 
 from collections.abc import Collection
-from math import ceil, frexp
+from math import ceil
 
 import numpy as np
 
 from study.advice.logs.tally import Tally
-from study.core.arrays import Floats, Ints, Rng, group_sums
+from study.core.arrays import Floats, Ints, Rng, group_sums, power_of_two_above
 from study.readers.logs.log import UNKNOWN, Log
 
 N_FOLDS = 5
@@ -43,7 +43,7 @@ class Folds:
         self.has_ends = bool((successor == S).any())
         self.level = 0.0 if self.has_ends else float(np.median(log.reward))
         reward = log.reward[rows] - self.level
-        self.scale = 2.0 ** frexp(float(np.ptp(np.append(reward, 0))))[1]
+        self.scale = power_of_two_above(np.ptp(np.append(reward, 0)))
         self._count(self.of_row[rows], log.pair[rows], successor, reward / self.scale, weight)
 
     @property

@@ -10,8 +10,8 @@ from study.advice.logs.estimate import EmpiricalModel, Task
 from study.advice.logs.folds import N_FOLDS, Folds
 from study.advice.logs.scoring import Score, Scorer
 from study.core.arrays import Floats, Ints, distinct_rows
+from study.readers.sheets.labels import MISSING
 
-NO_ADVICE = -1
 _ROUNDING = 1e-9
 """Values closer than this share of their size are tied."""
 
@@ -51,7 +51,7 @@ class TableLearner:
         policies = self._plug_in_policies(fit)
         at_objective = score(policies[-1])
         return HeldOut(
-            np.where(fit.estimate.is_known, fit.policies[method], NO_ADVICE),
+            np.where(fit.estimate.is_known, fit.policies[method], MISSING),
             score(policies[_best_discount(fit, policies)]) - at_objective,
             np.array([score(policy).gain - at_objective.gain for policy in policies]),
         )
